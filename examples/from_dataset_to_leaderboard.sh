@@ -5,6 +5,7 @@
 #
 # The model is own_model.py's, unless MODEL names another file.py:Class. See docs/walkthroughs.md.
 set -euo pipefail
+(($# >= 2)) || { echo "Usage: $0 DATASET FOLDER [options of viewcast leaderboard]" >&2; exit 2; }
 dataset=$1 out=$2
 shift 2
 model=${MODEL:-$(dirname "$0")/own_model.py:TurnNet}

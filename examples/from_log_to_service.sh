@@ -3,22 +3,42 @@
 #
 #   examples/from_log_to_service.sh LOG VIDEO FOLDER [options of `viewcast import`]
 #
-# The video's file is named after its id in the log. See docs/walkthroughs.md.
+# docs/walkthroughs.md explains each step, and the variables in capitals.
 set -euo pipefail
+(($# >= 3)) || { echo "Usage: $0 LOG VIDEO FOLDER [options of viewcast import]" >&2; exit 2; }
 log=$1 video=$2 out=$3
 shift 3
 name=$(basename "$video")
+id=${VIDEO_ID:-${name%.*}}
+views=$out/views.parquet manifest=$out/manifests/$id
 
-viewcast import "$log" -o "$out/views.parquet" --dropped "$out/dropped.csv" "$@"
-viewcast train crowd "$out/views.parquet" --steps "${STEPS:-1000}" -o "$out/run"
-viewcast evaluate "$out/views.parquet" --model crowd --model "$out/run"
+# Importing again would leave the run beside traces that it was not trained on.
+[[ ! -e $out/run/config.json ]] || { echo "$out holds a finished run. Name a new folder." >&2; exit 1; }
 
-viewcast package "$video" --tiles "${TILES:-4x8}" -o "$out/manifests/${name%.*}"
-# A made-up link, in seconds and Mbit/s. Set NETWORK to a folder of recorded ones.
-printf '0 25\n20 8\n30 15\n' > "$out/made-up-link.txt"
-viewcast simulate "$out/views.parquet" --model "$out/run" --manifest "$out/manifests" \
-  --network "${NETWORK:-$out/made-up-link.txt}" --report "$out/bandwidth.html"
+# The log and the video come first, so that a fault in either stops the job before training.
+viewcast import "$log" -o "$views" --dropped "$out/dropped.csv" "$@"
+viewcast inspect "$views" --video "$id" --picture "$video" --report "$out/axes.html"
+viewcast package "$video" --tiles "${TILES:-4x8}" -o "$manifest"
 
-viewcast audience "$out/views.parquet" -o "$out/audiences"
+viewcast train crowd "$views" --steps "${STEPS:-1000}" -o "$out/run"
+# The bundled crowd is refused on public traces that it was trained on.
+viewcast evaluate "$views" --model crowd --model "$out/run" --report "$out/accuracy.html" ||
+  viewcast evaluate "$views" --model last-pose --model "$out/run" --report "$out/accuracy.html"
+
+if [[ -z ${NETWORK:-} ]]; then
+  # Made-up links, in seconds and Mbit/s, around 40, 60 and 80% of this video's top rung.
+  NETWORK=$out/made-up-links
+  mkdir -p "$NETWORK"
+  top_kbps=$(python3 -c 'import json, sys; print(int(json.load(sys.stdin)["bitrates_kbps"][-1]))' \
+    < "$manifest/manifest.json")
+  for percent in 40 60 80; do
+    bps=$((top_kbps * 10 * percent))
+    printf '0 %se-6\n20 %se-6\n30 %se-6\n' $((bps * 6 / 5)) $((bps * 3 / 5)) $bps > "$NETWORK/$percent.txt"
+  done
+fi
+viewcast simulate "$views" --video "$id" --model "$out/run" --manifest "$manifest" \
+  --network "$NETWORK" --report "$out/bandwidth.html"
+
+viewcast audience "$views" -o "$out/audiences"
 exec viewcast serve --model "$out/run" --audience "$out/audiences" --manifests "$out/manifests" \
-  --video "$video" --port "${PORT:-8000}"
+  --video "$video" --video-id "$id" --port "${PORT:-8000}"

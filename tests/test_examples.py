@@ -39,16 +39,20 @@ def start(script, *arguments, folder, **variables):
 
 
 def write_messy_log(path):
-    """Unity's angles and milliseconds, interleaved, as a German spreadsheet saves them."""
+    """Unity's angles and milliseconds, interleaved, as a German spreadsheet saves them.
+
+    The last row is repeated, and a broken one follows it.
+    """
     rows = TRUTH.sort("time").select(
-        pl.lit("my film").alias("Clip"),
+        pl.lit("007").alias("Film"),
         pl.col("viewer").rank("dense").cast(pl.String).str.zfill(3).alias(" User ID"),
         (pl.col("time") * 1000).round().alias("Playback Time (ms)"),
         (pl.col("yaw") % 360).alias("Yaw"),
         (-pl.col("pitch") % 360).alias("Pitch"),
     )
+    rows = pl.concat([rows, rows.tail(1)])
     table = rows.write_csv(separator=";", decimal_comma=True)
-    text = f"Viewing export\n\n{table}my film;001;13900;NaN;NaN\n"
+    text = f"Viewing export\n\n{table}007;001;13900;NaN;NaN\n"
     path.write_text(text, encoding="utf-8-sig", newline="\r\n")
 
 
@@ -56,9 +60,10 @@ def test_from_a_messy_log_to_a_service(tmp_path):
     write_messy_log(tmp_path / "my log.csv")
     write_scene(*generate_scenes(1, SECONDS, seed=0).values(), tmp_path / "my film.mp4", rows=32)
     arguments = ("my log.csv", "my film.mp4", "my results", "--axes", "unity", "--drop-invalid")
-    variables = {"STEPS": "2", "TILES": "1x4", "PORT": "0"}
+    arguments += ("--column", "video=Film")
+    variables = {"STEPS": "2", "TILES": "1x4", "PORT": "0", "VIDEO_ID": "007"}
     samples = [{"time": 3.0, "yaw": 12.0, "pitch": -3.0}]
-    question = {"video": "my film", "samples": samples, "segment": {"index": 4, "budget_bits": 0}}
+    question = {"video": "007", "samples": samples, "segment": {"index": 4, "budget_bits": 0}}
     with start("from_log_to_service.sh", *arguments, folder=tmp_path, **variables) as script:
         try:
             printed = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in script.stdout)
@@ -72,18 +77,28 @@ def test_from_a_messy_log_to_a_service(tmp_path):
     traces = vc.read_traces(out / "views.parquet")
     assert traces.viewers == [f"00{number + 1}" for number in range(VIEWERS)]
     assert degrees_from(traces.frame, *TRUTH.select("yaw", "pitch").cast(float)).max() < 0.01
-    assert pl.read_csv(out / "dropped.csv")["line"].to_list() == [len(TRUTH) + 4]
+    assert pl.read_csv(out / "dropped.csv")["line"].sort().to_list() == [
+        len(TRUTH) + 4,
+        len(TRUTH) + 5,
+    ]
     training = json.loads((out / "run/config.json").read_text())["training"]
     assert (training["started_from"], training["steps"]) == ("the bundled crowd", 2)
-    assert "my results/run" in (out / "bandwidth.html").read_text(encoding="utf-8")
+    assert "my results/run saves" in (page := (out / "bandwidth.html").read_text("utf-8"))
+    assert "uniform uses only" not in page
+    assert "less crowd" in (out / "accuracy.html").read_text(encoding="utf-8")
 
     tracker = vc.load(out / "run").track(vc.Audience.from_traces(traces))
     tracker.observe(**samples[0])
     served = answer.json()
     np.testing.assert_allclose(served["yaw"], tracker.forecast().yaw, atol=0.01)
     assert served["audience_viewers"] == VIEWERS
-    lowest = vc.load_manifest(out / "manifests/my film").bits[4].min(axis=1).sum()
+    lowest = vc.load_manifest(out / "manifests/007").bits[4].min(axis=1).sum()
     assert served["segment"]["bits"] == lowest
+
+    imported = (out / "views.parquet").read_bytes()
+    with start("from_log_to_service.sh", *arguments, "--flip", "yaw", folder=tmp_path) as again:
+        assert again.wait() == 1
+    assert (out / "views.parquet").read_bytes() == imported
 
 
 def test_from_a_raw_dataset_to_a_leaderboard(tmp_path):
@@ -100,6 +115,6 @@ def test_from_a_raw_dataset_to_a_leaderboard(tmp_path):
     board = pl.read_csv(tmp_path / "out/board/leaderboard.csv")
     names = ["last-pose", "audience", "crowd", *tmp_path.glob("out/board/*/runs/TurnNet-*")]
     alone = vc.evaluate(tmp_path / "out/traces.parquet", names).summary()
-    assert board["model"][-1].endswith("TurnNet")
+    assert board["model"][-1] == "own_model.py:TurnNet"
     expected = [figures["long_od"] for figures in alone.values()]
     assert board["long_od"].to_list() == pytest.approx(expected, abs=1e-4)

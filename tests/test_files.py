@@ -7,7 +7,7 @@ import pytest
 from builders import wandering
 
 import viewcast as vc
-from viewcast.files import atomic_folder
+from viewcast.files import atomic_file, atomic_folder
 from viewcast.traces.writing import write_traces
 
 SIMULATE = "simulate logs --manifest ladder.json --network networks"
@@ -101,3 +101,23 @@ def test_brackets_in_a_name_are_no_pattern(tmp_path, suffix):
     write_traces(wandering(("meant",), 1), tmp_path / f"day[1]/log[1].{suffix}")
     write_traces(wandering(("other",), 1), tmp_path / f"day1/log1.{suffix}")
     assert vc.read_traces(tmp_path / f"day[1]/log[1].{suffix}").videos == ["meant"]
+
+
+def test_a_private_file_stays_private(tmp_path):
+    (path := tmp_path / "views.csv").touch(0o600)
+    private = path.stat().st_mode
+    with atomic_file(path) as staged:
+        staged.write_text("new")
+    assert (path.read_text(), path.stat().st_mode) == ("new", private)
+
+
+def test_an_export_spares_a_runs_graph(cli, tmp_path):
+    for name in ("config.json", "model.onnx"):
+        (tmp_path / name).write_text("mine")
+    assert "part of a run" in cli("export", "crowd", "-o", tmp_path / "model.onnx").err
+    assert (tmp_path / "model.onnx").read_text() == "mine"
+
+
+def test_a_used_folder_is_refused_before_the_saliency_head_trains(cli, tmp_path):
+    (tmp_path / "notes.txt").touch()
+    assert "other files" in cli("train-saliency", "unread.mp4", "-o", tmp_path).err

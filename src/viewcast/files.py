@@ -60,7 +60,18 @@ def atomic_file(path: StrPath) -> Iterator[Path]:
         yield staged
         with staged.open("rb+") as written:
             os.fsync(written.fileno())
+        if target.exists():
+            # Traces can identify people, so a file that was made private stays so.
+            shutil.copymode(target, staged)
         staged.replace(target)
+
+
+def check_folder(path: StrPath, marker: str) -> None:
+    """Refuse a place that `atomic_folder` would. Call it before long work."""
+    if Path(path).is_file():
+        raise ViewcastError(f"{path} is a file. Name a folder to write.")
+    if not Path(path, marker).exists() and any(Path(path).glob("[!.]*")):
+        raise ViewcastError(f"{path} already holds other files. Choose a new or empty folder.")
 
 
 @contextmanager
@@ -70,11 +81,8 @@ def atomic_folder(path: StrPath, marker: str) -> Iterator[Path]:
     Only a folder with no visible entry, or one of ours (it holds the file `marker`), is ever
     replaced. Its entries that the new folder lacks are kept, since they may be the user's own.
     """
+    check_folder(path, marker)
     target = Path(path).resolve()
-    if target.is_file():
-        raise ViewcastError(f"{path} is a file. Name a folder to write.")
-    if not (target / marker).exists() and any(target.glob("[!.]*")):
-        raise ViewcastError(f"{path} already holds other files. Choose a new or empty folder.")
     # A volume cannot be renamed, and a shell would be left standing in the old folder.
     fixed = target.is_dir() and (
         os.path.ismount(target)

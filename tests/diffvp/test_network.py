@@ -8,7 +8,7 @@ from viewcast.models.diffvp.design import Design
 from viewcast.models.diffvp.median import median_path
 from viewcast.models.diffvp.network import DiffVP
 from viewcast.models.diffvp.saliency import ConvGru, SaliencyEncoder, pooling_weights
-from viewcast.models.diffvp.trunk import Attention, Ecte
+from viewcast.models.diffvp.trunk import Ecte, MaskedAttention
 from viewcast.sphere.directions import (
     from_yaw_pitch,
     geometric_median,
@@ -102,7 +102,7 @@ def test_the_trunk_runs_once_in_the_small_preset_and_at_every_step_in_the_papers
 
 
 def test_attention_agrees_with_pytorchs():
-    ours, theirs = Attention(12, 3), torch.nn.MultiheadAttention(12, 3, batch_first=True)
+    ours, theirs = MaskedAttention(12, 3), torch.nn.MultiheadAttention(12, 3, batch_first=True)
     theirs.in_proj_weight.data = torch.cat([ours.query.weight, ours.key_value.weight])
     theirs.in_proj_bias.data = torch.cat([ours.query.bias, ours.key_value.bias])
     theirs.out_proj.load_state_dict(ours.out.state_dict())

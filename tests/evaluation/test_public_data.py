@@ -14,9 +14,9 @@ LAST_POSE = {
 }
 # Long OD, long IoU, short OD, coverage area at 3 s, and long OD with no audience.
 CROWD = {
-    "david": (0.93, 35.0, 0.226, 0.73, 1.13),
-    "wu": (0.555, 56.5, 0.131, 0.49, 0.64),
-    "xu_cvpr": (0.655, 51.0, 0.197, 0.57, 0.80),
+    "david": (0.905, 36.0, 0.215, 0.69, 1.086),
+    "wu": (0.535, 58.0, 0.124, 0.45, 0.612),
+    "xu_cvpr": (0.627, 52.5, 0.189, 0.52, 0.771),
 }
 
 
@@ -76,3 +76,12 @@ def test_the_best_path_goes_near_a_pole_no_more_than_viewers_do(real_data):
         forecast += (np.abs(paths[level, :, 2]) > 0.87).any(axis=1).sum()
         real += (np.abs(future[level, :, 2]) > 0.87).any(axis=1).sum()
     assert forecast < real / 10
+
+
+def test_more_earlier_viewers_never_hurt(real_data):
+    data = dataset(real_data, "nasrabadi", "nasrabadi")
+    scores = (
+        vc.evaluate(data, part="val", audience_size=size, max_windows=3000).summary()["crowd"]
+        for size in (0, 1, 5, None)
+    )
+    assert (np.diff([figures["long_od"] for figures in scores]) < 0).all()

@@ -160,6 +160,7 @@ def test_forecasts_made_elsewhere_score_like_the_same_model(cli, files, tmp_path
 
 def test_sampled_paths_are_judged_apart():
     figures = vc.evaluate(TRACES, ["crowd"], split=SPLIT, best_of=5).summary()["crowd"]
+    assert 0 < figures["samples"]["best_candidate_long_od"] < figures["long_od"]
     assert 0 < figures["samples"]["best_long_od"] < figures["long_od"]
     assert 0 < figures["samples"]["energy_score"] < figures["long_od"]
 

@@ -7,7 +7,14 @@ from builders import degrees_apart, replay, rows, wandering
 
 import viewcast as vc
 from viewcast.forecasting.spread import Spread
-from viewcast.sphere.directions import from_yaw_pitch, great_circle_rad, turn, wrap_deg
+from viewcast.models.observations import Scene, observe
+from viewcast.sphere.directions import (
+    from_yaw_pitch,
+    great_circle_rad,
+    to_yaw_pitch,
+    turn,
+    wrap_deg,
+)
 from viewcast.sphere.viewport import Tiling
 
 TRACES = wandering(["a"], steps=200)
@@ -166,3 +173,42 @@ def test_a_fitted_spread_recovers_known_errors():
 def test_bad_requests_are_refused(call):
     with pytest.raises(vc.ViewcastError):
         call()
+
+
+def test_candidates_start_at_the_head_and_fan_out():
+    own = FORECAST.candidates()
+    paths = from_yaw_pitch(own[..., 0], own[..., 1])
+    assert own.shape == (5, 25, 2)
+    assert np.degrees(great_circle_rad(paths[:, 0], VIEWING.directions[59])).max() < 20
+    assert np.degrees(great_circle_rad(paths[:, None, -1], paths[:, -1])).max() > 45
+    held = still_viewer(vc.load("last-pose"))
+    assert np.array_equal(held.candidates(), held.sample(5, seed=0))
+
+
+def test_gaze_counts_as_it_was_recorded_and_only_while_it_is_tracked():
+    viewing = replace(VIEWING, gaze=turn(VIEWING.directions, 20))
+    poses = np.column_stack([*to_yaw_pitch(viewing.directions), *to_yaw_pitch(viewing.gaze)])
+
+    def tracked_until(lost):
+        tracker = CROWD.track(AUDIENCE)
+        for step, (yaw, pitch, *gaze) in enumerate(poses[:60].tolist()):
+            tracker.observe(step / 5, yaw, pitch, gaze=gaze if step < lost else None)
+        return tracker
+
+    tracked, blinking, never = CROWD.forecast_many(map(tracked_until, (60, 59, 0)))
+    recorded = CROWD.forecast_recorded(observe([(viewing, np.array([59]))], Scene(AUDIENCE)))[0]
+    assert degrees_apart(tracked, recorded) < 0.05 < 1 < degrees_apart(tracked, FORECAST)
+    assert degrees_apart(blinking, FORECAST) < 0.01
+    assert degrees_apart(never, FORECAST) < 0.01
+
+
+def test_with_no_audience_the_front_is_likelier_than_the_back():
+    def chance_of_staying(yaw):
+        tracker = CROWD.track()
+        for step in range(10):
+            tracker.observe(step / 5, yaw + np.sin(step), 0)
+        return (
+            np.abs(wrap_deg(tracker.forecast().sample(500, seed=0)[:, -1, 0] - yaw)) < 60
+        ).mean()
+
+    assert chance_of_staying(0) > chance_of_staying(180) + 0.05

@@ -3,9 +3,12 @@ import pytest
 from builders import degrees_apart, replay, wandering
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 import viewcast as vc
+from viewcast.forecasting import tables
 from viewcast.forecasting.tracker import gather
+from viewcast.models.memory import DECAYS, MEMORY_SHAPE, memories
 from viewcast.models.observations import Scene, observe
 from viewcast.sphere.directions import wrap_deg
 
@@ -181,7 +184,7 @@ def test_gaze_and_roll_are_interpolated():
     tracker = CROWD.track()
     for time, roll in ((0.0, 170), (0.4, -170)):
         tracker.observe(time, 0, 0, roll=roll, gaze=(100 * time, 0))
-    seen, _ = gather([tracker], extras=True)
+    seen, _ = gather([tracker], with_gaze=True, with_roll=True)
     assert abs(seen.roll_deg[0, -2]) == pytest.approx(180)
     assert seen.gaze[0, -2] == pytest.approx([np.cos(np.radians(20)), -np.sin(np.radians(20)), 0])
 
@@ -210,3 +213,21 @@ def test_reset_forgets_everything():
         tracker.forecast()
     tracker.observe(10, 5, 5)
     assert degrees_apart(tracker.forecast(), fed(CROWD, [10], 5, 5).forecast()) == 0
+
+
+def test_recorded_memories_are_plain_fading_sums():
+    added = np.random.default_rng(0).normal(size=(700, MEMORY_SHAPE[1])).astype(np.float32)
+    for steps in (1, 32, 33, 65, 97, 700):
+        expected = [lfilter([1], [1, -float(decay)], added[:steps], axis=0) for decay in DECAYS]
+        found = memories(added[:steps], np.arange(steps))
+        assert np.abs(found - np.stack(expected, axis=1)).max() < 1e-3
+
+
+def test_a_table_of_forecasts_leaves_each_viewer_out(monkeypatch):
+    monkeypatch.setattr(tables, "_AUDIENCE_BYTES", 2 * AUDIENCE.sums.nbytes)
+    table = tables.forecast_ends(CROWD, TRACES, vc.Catalogue(TRACES))
+    for viewing in TRACES.viewings("a"):
+        others = vc.Audience.from_traces(TRACES, "a", exclude=[viewing.viewer])
+        alone = replay(CROWD.track(others), viewing, len(viewing.steps)).forecast()
+        found = table.filter(video="a", viewer=viewing.viewer)["yaw"].to_numpy()
+        assert np.abs(wrap_deg(found - alone.yaw)).max() < 0.1

@@ -4,7 +4,7 @@ import torch
 from scipy.ndimage import map_coordinates
 from torch import nn
 
-from viewcast.models.comparison.star_vp import _PointAttention
+from viewcast.models.comparison.star_vp import StarVp
 from viewcast.models.layers.attention import Block
 from viewcast.models.layers.frames import frame_encoder
 from viewcast.models.layers.recurrent import Recurrent
@@ -45,7 +45,7 @@ def test_a_block_equals_pytorchs_encoder_layer():
 
 
 def test_point_attention_equals_projecting_every_point():
-    attention = _PointAttention(width=12, heads=3, features=4)
+    attention = StarVp(width=12, heads=3, layers=1, rows=4, embed_points=False).spatial
     tokens, points = torch.randn(5, 12), torch.randn(5, 9, 4)
     query = attention.query(tokens).view(5, 3, 1, 4)
     key, value = points[:, None] @ attention.key.mT, points[:, None] @ attention.value

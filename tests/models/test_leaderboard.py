@@ -1,4 +1,5 @@
 import json
+import shutil
 import time
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import polars as pl
 import pytest
 from builders import wandering
 
+import viewcast as vc
 from viewcast.evaluation.splits import Dataset, Part, Split
 from viewcast.reports.leaderboard import as_markdown, leaderboard_tables
 from viewcast.training.checkpoints import TrainingState
@@ -25,12 +27,26 @@ def table(tmp_path_factory):
     return path
 
 
-def test_the_example_trains_and_beats_the_last_pose(cli, table, tmp_path):
+def test_the_example_beats_the_last_pose_and_its_run_joins_a_leaderboard(cli, table, tmp_path):
     assert len(EXAMPLE.read_text(encoding="utf-8").splitlines()) < 40
     assert not cli("train", OWN_MODEL, table, "--steps", 100, "-o", tmp_path / "run").code
     scored = cli("evaluate", table, "--model", "last-pose", "--model", tmp_path / "run", "--json")
     held, own = json.loads(scored.out).values()
     assert own["short_od"] < 0.8 * held["short_od"]
+
+    shutil.copytree(tmp_path / "run", tmp_path / "crowd")
+    shutil.copytree(tmp_path / "run", tmp_path / "other/run")
+    runs = [str(tmp_path / name) for name in ("crowd", "run", "other/run")]
+    board = run_leaderboard([dataset := Dataset.open(table)], tmp_path / "board", runs)
+    assert board["model"].to_list() == ["last-pose", "run:crowd", *(f"run:{r}" for r in runs[1:])]
+    assert board["long_od"][1] == pytest.approx(own["long_od"], abs=1e-4)
+    assert board["budget_cpu_s"][1] is None
+    assert "run:crowd" in as_markdown(leaderboard_tables(board))
+
+    leaky = Dataset(dataset.traces, Split(test=dataset.split.train))
+    assert run_leaderboard([leaky], tmp_path / "board", runs[:1])["model"].to_list() == [
+        "last-pose"
+    ]
 
 
 def test_the_command_trains_once_and_agrees_with_evaluate(cli, table, tmp_path):
@@ -71,6 +87,16 @@ def test_new_videos_are_scored_by_audience_size_and_other_traces_afresh(tmp_path
     assert "audience of 5" in as_markdown(leaderboard_tables(results))
 
 
+@pytest.mark.parametrize("mended", [pl.col("v") / 2, pl.col("time") + 0.4])
+def test_a_log_with_the_same_yaws_gets_no_stale_score(tmp_path, mended):
+    first = wandering()
+    for traces in (first, vc.Traces(first.frame.with_columns(mended)), first):
+        board = run_leaderboard([Dataset.open(traces)], tmp_path, ["last-pose"])
+        expected = vc.evaluate(traces, "last-pose").summary()["last-pose"]["long_od"]
+        assert board["long_od"][0] == pytest.approx(expected, abs=1e-4)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
 def test_seeds_are_averaged_and_published_figures_stand_apart():
     def entry(model, errors):
         where = {"dataset": "david", "audience": "all", "viewers": [1, 2]}
@@ -84,6 +110,7 @@ def test_seeds_are_averaged_and_published_figures_stand_apart():
     assert row["long_od_seed_sd"] == pytest.approx(np.sqrt(2), abs=1e-4)
     assert (row["less_crowd_low"], row["less_crowd_high"]) == (1, 2)
     assert row["published_long_od"] == 1.127
+    assert tabulate(entries, {}, unpublished={"david"})["published_long_od"][1] is None
 
 
 def test_the_budget_resumes_and_skips_validation(monkeypatch):

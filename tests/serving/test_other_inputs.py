@@ -9,6 +9,7 @@ import pytest
 import viewcast as vc
 from viewcast.media.content import Description, write_content
 from viewcast.models.maps import kind_of
+from viewcast.models.signature import Signature
 from viewcast.serving.limits import RefusalError
 from viewcast.serving.metrics import Metrics
 from viewcast.serving.settings import Settings
@@ -19,7 +20,7 @@ from viewcast.traces.conventions import Convention
 
 def test_roll_and_gaze_reach_the_tracker_in_viewcasts_angles():
     seen = []
-    config = SimpleNamespace(signature=SimpleNamespace(inputs=["roll", "gaze"]))
+    config = SimpleNamespace(signature=Signature(inputs=["roll", "gaze"]))
     tracker = SimpleNamespace(observe=lambda *pose, **extras: seen.append((pose, extras)))
     tracker.predictor = SimpleNamespace(config=config, track=lambda state: tracker)
     viewer = Viewer(tracker.predictor, SimpleNamespace(scene=None), Convention(axes="openxr"))

@@ -55,6 +55,23 @@ def test_within_one_percent_of_an_integer_programme(seed):
     assert_near_best(shares, manifest, budget, -solved.fun)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_batch_of_every_budget_is_within_one_percent_of_a_full_table(seed):
+    rng = np.random.default_rng(seed)
+    bits = rng.integers(5, 60, (1, 24, len(LADDER))).cumsum(axis=-1)
+    manifest, shares = Manifest(4, 6, 1, LADDER, bits * 1.0, 1), rng.dirichlet(np.ones(24))
+    best = np.zeros(bits.sum(axis=1).max() + 1)
+    for sizes, values in zip(bits[0], shares[:, None] * manifest.quality[0], strict=True):
+        options = zip(sizes, values, strict=True)
+        best = np.max([np.r_[[-np.inf] * size, best[:-size] + value] for size, value in options], 0)
+    budgets = np.flatnonzero(np.isfinite(best))[:800]
+    grids = np.broadcast_to(shares.reshape(4, 6), (len(budgets), 4, 6))
+    choice = appraise(allocate(grids, manifest, 0, budgets), grids, manifest, 0)
+    floor = best[budgets[0]]
+    assert (choice.bits <= budgets).all()
+    assert (choice.quality - floor >= 0.99 * (best[budgets] - floor) - 1e-9).all()
+
+
 def test_budgets_at_the_extremes():
     manifest, shares = Manifest.from_ladder(LADDER, 3, 4), np.full((3, 4), 1 / 12)
     assert (allocate(shares, manifest, 7, 0) == 0).all()

@@ -264,3 +264,16 @@ def test_plain_tables_are_checked(tmp_path):
         read_table(path, ["video", "yaw"])
     with pytest.raises(ViewcastError, match="end the name in"):
         write_table(LOG, tmp_path / "f.xlsx")
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("role", ["video", "viewer"])
+def test_an_id_under_an_unknown_header_is_not_merged_as_replays(role, interleaved):
+    parts = [LOG.with_columns(pl.lit(name).alias(role)) for name in ("first", "second")]
+    kept = pl.col("viewer") == LOG["viewer"][0] if role == "video" else pl.lit(True)
+    log = pl.concat(part.filter(kept).unique("time", maintain_order=True) for part in parts)
+    log = log.rename({role: "Film"}).with_row_index("event").with_columns(app=pl.lit("player"))
+    with pytest.raises(ViewcastError, match=f"--column {role}=film"):
+        read_traces(log.sort("time") if interleaved else log)
+    assert read_traces(log, columns={role: "Film"}).frame[role].n_unique() == 2
+    assert read_traces(log.drop("Film")).frame["viewing"].n_unique() == 2

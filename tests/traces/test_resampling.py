@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from made_logs import degrees_from, error_deg, make_log, steps, two_viewers
 from polars.testing import assert_frame_equal
 
-from viewcast import ViewcastError, read_traces
+from viewcast import Traces, ViewcastError, read_traces
 from viewcast.traces import gridding
 from viewcast.traces.reading import read_with_findings
 
@@ -18,6 +18,24 @@ def test_any_rate_lands_on_the_known_path(rate_hz, most_deg):
     frame = read_traces(make_log(np.arange(int(8 * rate_hz) + 2) / rate_hz)).frame
     assert steps(frame)[:41] == list(range(41))
     assert error_deg(frame) < most_deg
+
+
+@pytest.mark.parametrize(("times", "step"), [([3.05], 15), ([3.15], 16), ([3.01, 3.04, 3.07], 15)])
+def test_a_viewer_who_reached_no_step_keeps_their_last_pose(times, step):
+    joiner = make_log(times, viewer="new")
+    for log in (joiner, pl.concat([make_log(viewer="a"), joiner, make_log(viewer="z")])):
+        traces, found = read_with_findings(log)
+        frame = traces.frame.filter(viewer="new")
+        assert steps(frame) == [step]
+        assert degrees_from(frame, joiner["yaw"][-1], joiner["pitch"][-1]) < 1e-3
+        assert "reached no 0.2 s step" in found.messages()[0]
+
+
+@given(st.lists(st.tuples(*[st.sampled_from("ab")] * 2, *[st.integers(0, 2)] * 2), unique=True))
+def test_a_table_is_sorted_however_nearly_it_was(rows):
+    schema = {"video": pl.String, "viewer": pl.String, "viewing": pl.Int32, "time": pl.Float64}
+    for given_rows in (rows, sorted(rows), sorted(rows, key=lambda row: row[:3])):
+        assert Traces(pl.DataFrame(given_rows, schema, orient="row")).frame.rows() == sorted(rows)
 
 
 def test_interpolation_passes_over_the_pole():

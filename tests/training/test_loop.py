@@ -10,6 +10,7 @@ import torch
 
 from viewcast import ViewcastError
 from viewcast.models.network import Recipe
+from viewcast.training.feeding import feed
 from viewcast.training.loop import Budget, fit
 
 SLOPES = np.array([[2.0], [-1.0]], np.float32)
@@ -82,6 +83,7 @@ def test_divergence_is_an_error():
 TWO_PROCESSES = """
 import itertools, os, sys, torch
 from viewcast.models.network import Recipe
+from viewcast.training.feeding import feed
 from viewcast.training.loop import fit
 
 module = torch.nn.Linear(2, 1, bias=False)
@@ -107,3 +109,16 @@ def test_two_processes_train_one_model(tmp_path):
     first, second = (np.loadtxt(tmp_path / f"rank{rank}") for rank in (0, 1))
     assert first == pytest.approx([2, -1], abs=0.05)
     assert np.array_equal(first, second)
+
+
+def test_workers_take_turns_and_resume_where_they_were():
+    def numbered(first_step, stream):
+        return ({"at": np.array([stream, step])} for step in count(first_step))
+
+    def drawn(first_step, process):
+        stream = feed(numbered, first_step, process, workers=2)
+        return [tuple(next(stream)["at"].tolist()) for _ in range(9 - first_step)]
+
+    unbroken = drawn(0, process=0)
+    assert drawn(5, process=0) == unbroken[5:]
+    assert len({*unbroken, *drawn(0, process=1)}) == 18

@@ -81,6 +81,24 @@ def test_content_is_mirrored_with_the_viewers(tmp_path):
     assert set(peaks) == {8, 27}
 
 
+@pytest.mark.parametrize("frame", ["video", "viewer"])
+def test_maps_are_turned_with_the_viewers(tmp_path, frame):
+    saliency = np.zeros((100, 96, 192))
+    saliency[:, :, 146] = 1
+    vc.Content(saliency).save(tmp_path / "v")
+    table = vc.Traces(rows("v", "0", np.arange(100) / 5, 95, 0))
+    dataset = Dataset.open(table, Split.model_validate({"train": {"viewers": ["0"]}}), tmp_path)
+    signature = Signature(inputs=("history", "heading"), frame=frame, maps=WITH_MAPS.maps)
+    (batch,) = batches([dataset], signature, Preset(turn=True), "imported:arrays", count=1)
+    peaks = batch["saliency"][:, 1, 0].argmax(axis=1) * 10 - 175
+    cos, sin = batch["heading"].T
+    assert np.degrees(np.arctan2(sin, cos)) == pytest.approx(peaks, abs=0.01)
+    for name in ("history", "future"):
+        expected = peaks if frame == "video" else 0
+        assert to_yaw_pitch(batch[name][:, 0])[0] == pytest.approx(expected, abs=0.01)
+    assert len(set(peaks)) > 10
+
+
 def test_stored_maps_of_an_audience_are_refused_for_its_members(cli, tmp_path):
     wandering(["a"], steps=60).frame.write_parquet(table := tmp_path / "views.parquet")
     assert cli("maps", "audience", table, "-o", tmp_path / "maps").code == 0

@@ -24,7 +24,8 @@ def table(tmp_path_factory):
 
 def test_fine_tuning_survives_a_kill_and_is_then_guarded(cli, table, tmp_path):
     run = tmp_path / "run"
-    arguments = ["train", "crowd", table, "--steps", 48, "--set", "batch_size=64", "-o", run]
+    quick = ["--steps", 48, "--set", "batch_size=64", "--set", "learning_rate=0.002"]
+    arguments = ["train", "crowd", table, *quick, "-o", run]
     with subprocess.Popen([sys.executable, "-m", "viewcast", *map(str, arguments)]) as first:
         while first.poll() is None and not (run / "checkpoint.safetensors").exists():
             time.sleep(0.01)

@@ -7,6 +7,12 @@ from typing import Annotated, Any
 
 import typer
 
+from viewcast.errors import ViewcastError
+
+_SWITCHES = dict.fromkeys(("true", "yes", "on"), "true") | dict.fromkeys(
+    ("false", "no", "off"), "false"
+)
+
 
 class Direction(StrEnum):
     HEAD = "head"
@@ -57,6 +63,15 @@ AllowOtherMapsOption = Annotated[
     bool,
     typer.Option("--allow-other-maps", help="Give a run another kind of map than it trained on."),
 ]
+MinutesOption = Annotated[float | None, typer.Option("--minutes", help="Time budget.")]
+StepsOption = Annotated[
+    int | None, typer.Option("--steps", help="Step budget, which repeats exactly.")
+]
+PartOption = Annotated[Part, typer.Option("--part", help="Choose settings on val; report on test.")]
+MaxWindowsOption = Annotated[
+    int | None,
+    typer.Option("--max-windows", min=1, help="Score an even sample of about this many."),
+]
 SettingsOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Override the preset or the network."),
@@ -66,9 +81,12 @@ SettingsOption = Annotated[
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
     """Values are JSON where they can be, and otherwise text."""
     settings = {}
-    for name, _, value in (pair.partition("=") for pair in pairs or ()):
+    for name, equals, value in (pair.partition("=") for pair in pairs or ()):
+        if not equals:
+            raise ViewcastError(f"--set {name!r} is not NAME=VALUE, as in --set batch_size=64.")
         try:
-            settings[name] = json.loads(value)
+            # As text, Python's False would switch a setting on.
+            settings[name] = json.loads(_SWITCHES.get(value.lower(), value))
         except ValueError:
             settings[name] = value
     return settings

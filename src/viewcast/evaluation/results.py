@@ -34,6 +34,8 @@ class Score:
     tiles: dict[int, TileTally] = field(default_factory=dict)
     sampled: list[tuple[float, float]] = field(default_factory=list)
     """Best-of-K long OD and energy score, of each window that paths were sampled for."""
+    nearest_candidates: list[float] = field(default_factory=list)
+    """Long OD in the same windows, for a model that has K candidates of its own."""
     speeds: list[tuple[Floats, Floats]] = field(default_factory=list)
     """Degrees a second along those paths, and along the truth."""
     examples: list[Example] = field(default_factory=list)
@@ -110,6 +112,8 @@ class Evaluation:
                 "speed_deg_s": _speed_figures(drawn),
                 "true_speed_deg_s": _speed_figures(real),
             }
+        if score.nearest_candidates:
+            figures["samples"]["best_candidate_long_od"] = float(np.mean(score.nearest_candidates))
         figures["horizon_s"] = (np.arange(1, score.od.shape[1] + 1) / RATE_HZ).tolist()
         figures["od_by_step"] = score.od.mean(axis=0, dtype=float).tolist()
         figures["iou_by_step"] = score.iou.mean(axis=0, dtype=float).tolist()

@@ -16,7 +16,7 @@ from viewcast.files import StrPath, as_list
 from viewcast.forecasting.forecast import Forecasts
 from viewcast.forecasting.loading import Models, load_models
 from viewcast.models.observations import futures, observe
-from viewcast.sphere.directions import Directions, from_yaw_pitch, great_circle_rad
+from viewcast.sphere.directions import Directions, Floats, from_yaw_pitch, great_circle_rad
 from viewcast.sphere.tiles import tile_projector
 from viewcast.traces.clock import HORIZON_STEPS, RATE_HZ
 
@@ -92,6 +92,9 @@ def evaluate(
                 for row in _within(sampled, rows):
                     drawn = made[row].sample(best_of, seed + start + row)
                     _score_samples(score, from_yaw_pitch(drawn[..., 0], drawn[..., 1]), future[row])
+                    if made.candidates is not None and made.candidates.shape[1] == best_of:
+                        errors = _long_errors(made.candidates[row], future[row])
+                        score.nearest_candidates.append(float(errors.min()))
                 score.examples += [
                     Example(start + row, observations.history[row], future[row], made[row])
                     for row in _within(shown, rows)
@@ -126,8 +129,13 @@ def _score_tiles(score: Score, made: Forecasts, seen: NDArray[np.bool_]) -> None
         score.tiles[seconds].add(project(made.mixture.at(step)), seen[step])
 
 
+def _long_errors(paths: Directions, future: Directions) -> Floats:
+    errors: Floats = great_circle_rad(paths, future)[:, LONG].mean(axis=1)
+    return errors
+
+
 def _score_samples(score: Score, paths: Directions, future: Directions) -> None:
-    errors = great_circle_rad(paths, future)[:, LONG].mean(axis=1)
+    errors = _long_errors(paths, future)
     between = great_circle_rad(paths[:, None], paths)[..., LONG].mean(axis=-1)
     energy = errors.mean() - between.sum() / (2 * len(paths) * (len(paths) - 1))
     score.sampled.append((float(errors.min()), float(energy)))

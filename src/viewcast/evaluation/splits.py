@@ -10,20 +10,30 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from viewcast.errors import ViewcastError, first_problem
-from viewcast.files import StrPath, as_list
+from viewcast.evaluation.copies import training_copies
+from viewcast.files import StrPath, as_list, atomic_file
 from viewcast.media.content import Content, ContentLibrary
 from viewcast.models.maps import content_for
 from viewcast.traces.audience import Audience
 from viewcast.traces.datasets import published_split
 from viewcast.traces.reading import read_traces
-from viewcast.traces.table import Traces, Viewing, check_spelling
+from viewcast.traces.table import KEYS, Traces, Viewing, check_spelling
 
 PartName = Literal["train", "val", "test"]
 _PARTS: tuple[PartName, ...] = ("train", "val", "test")
 _HELD_OUT_SHARE = 0.15
+_MANY_VIEWERS = 100
+
+_log = logging.getLogger(__name__)
+
+
+def _lot(viewer: str, seed: int) -> float:
+    """A number in 0..1 that the id alone decides."""
+    return int.from_bytes(sha256(f"{seed}/{viewer}".encode()).digest()[:8]) / 2**64
 
 
 def check_scored_part(part: str) -> None:
@@ -69,19 +79,47 @@ class Split(BaseModel):
 
     @classmethod
     def by_viewer(cls, viewers: list[str], seed: int = 0) -> "Split":
-        """70% train, 15% val and 15% test."""
-        order = sorted(viewers, key=lambda viewer: sha256(f"{seed}/{viewer}".encode()).digest())
+        """70% train, 15% val and 15% test.
+
+        Of many viewers, each one's id decides their part, so a log can grow and move nobody. Of a
+        few, that could leave a part empty, so they are ranked and counted off.
+        """
+        if len(viewers) >= _MANY_VIEWERS:
+            return cls().extended(viewers, seed)
+        order = sorted(viewers, key=lambda viewer: _lot(viewer, seed))
         tests = max(1, round(_HELD_OUT_SHARE * len(order)))
         held = 2 * tests if len(order) > 2 else tests
         parts = {"test": order[:tests], "val": order[tests:held], "train": order[held:]}
         return cls(**{name: Part(viewers=sorted(ids)) for name, ids in parts.items()})
+
+    def extended(self, viewers: list[str], seed: int = 0) -> "Split":
+        """This split, with each viewer that it lacks in the part that their id decides."""
+        split = self.model_copy(deep=True)
+        parts = (split.test, split.val, split.train)
+        for viewer in sorted(set(viewers).difference(*(part.viewers for part in parts))):
+            parts[min(int(_lot(viewer, seed) / _HELD_OUT_SHARE), 2)].viewers.append(viewer)
+        return split
+
+    def write(self, path: StrPath) -> None:
+        """A file that is there is replaced only if no viewer of its split would move or be lost."""
+        if Path(path).is_file():
+            earlier = Split.read(path)
+            kept = (
+                set(getattr(earlier, n).viewers) <= set(getattr(self, n).viewers) for n in _PARTS
+            )
+            if earlier == Split() or not all(kept):
+                raise ViewcastError(
+                    f"{path} would be lost. Name another file, or pass it as --keep."
+                )
+        with atomic_file(path) as staged:
+            staged.write_text(self.model_dump_json(indent=1, exclude_none=True), encoding="utf-8")
 
     def describe(self) -> str:
         def listed(ids: list[str]) -> str:
             return ", ".join(ids[:12]) + (", ..." if len(ids) > 12 else "")
 
         held = (("val", self.val.viewers), ("test", self.test.viewers))
-        parts = [f"{len(ids)} {name} ({listed(ids)})" for name, ids in held]
+        parts = [f"{len(ids)} {name} ({listed(ids) or 'none'})" for name, ids in held]
         return f"{len(self.train.viewers)} train viewers, {', '.join(parts)}"
 
 
@@ -134,9 +172,7 @@ class Dataset:
         traces = read_traces(source, direction=direction)
         parts = Split.by_viewer(traces.viewers) if given is None else given
         if given is None:
-            logging.getLogger(__name__).warning(
-                "Split %s by viewer: %s", traces.name, parts.describe()
-            )
+            _log.warning("Split %s by viewer: %s", traces.name, parts.describe())
         library = None if content is None else ContentLibrary(content)
         return cls(traces, parts, library, given is None)
 
@@ -157,10 +193,18 @@ class Dataset:
             )
         return [cls.open(*pair, content, direction) for pair in zip(sources, given, strict=True)]
 
+    @property
+    def name(self) -> str:
+        """For a run's record and a leaderboard: the source's name, without its folder."""
+        return Path(self.traces.name).stem
+
     def viewings(self, part: PartName) -> dict[str, list[Viewing]]:
         """The part's viewings, by video."""
         wanted = self._part(part)
-        chosen = self.traces.select(wanted.videos, wanted.viewers)
+        if part == "train":
+            chosen = self.training_viewers.select(wanted.videos)
+        else:
+            chosen = self.traces.select(wanted.videos, wanted.viewers)
         if not len(chosen):
             raise ViewcastError(
                 f"{self.traces.name} has none of the split's {part} viewers and videos. "
@@ -186,8 +230,8 @@ class Dataset:
 
     def audience(self, video: str, size: int | None = None, seed: int = 0) -> Audience:
         """The video's training viewers: all, or a seeded choice of `size`."""
-        earlier = self._training_viewers
-        if self.split.train.viewers and not len(earlier):
+        earlier, named = self.training_viewers, self.split.train.viewers
+        if named and not len(earlier) and set(named).isdisjoint(self.traces.viewers):
             self.viewings("train")  # Raises: the split's ids match no viewer.
         viewings = earlier.viewings(video) if video in earlier.videos else []
         if size is not None:
@@ -204,5 +248,22 @@ class Dataset:
         return part
 
     @cached_property
-    def _training_viewers(self) -> Traces:
-        return self.traces.select(viewers=self.split.train.viewers)
+    def training_viewers(self) -> Traces:
+        """Their traces, less any copy of a held-out viewing, which would give its future away."""
+        split = self.split
+        earlier = self.traces.select(viewers=split.train.viewers)
+        held_out = {*split.val.viewers, *split.test.viewers}
+        if not (copies := list(training_copies(self.traces, set(split.train.viewers), held_out))):
+            return earlier
+        copy, original = copies[0]
+        _log.warning(
+            f"{self.traces.name}: training viewings that repeat a held-out one are left out: "
+            f"{len(copies):,} (first: viewer {copy.viewer!r} of {copy.video!r}, "
+            f"which repeats {original.viewer!r})"
+        )
+        keys = pl.DataFrame(
+            [(v.video, v.viewer, v.number) for v, _ in copies],
+            schema=earlier.frame.select(KEYS).schema,
+            orient="row",
+        )
+        return Traces(earlier.frame.join(keys, on=KEYS, how="anti"), earlier.name)

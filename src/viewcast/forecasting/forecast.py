@@ -21,7 +21,7 @@ from viewcast.traces.clock import HORIZON_STEPS, STEP_S
 DEFAULT_FOV = (110.0, 90.0)
 MAX_SAMPLES = 20_000
 
-_AHEAD_S = np.arange(1, HORIZON_STEPS + 1) * STEP_S
+_AHEAD_S = np.arange(1, HORIZON_STEPS + 1)[None] * STEP_S
 
 
 class _TileMethods:
@@ -113,6 +113,14 @@ class Forecast(_TileMethods):
             return np.stack(to_yaw_pitch(rng.permutation(own[self._row])[:count]), axis=-1)
         return sample_paths(self.mixture, self.yaw, self.pitch, count, rng)
 
+    def candidates(self) -> Floats:
+        """(5, 25, 2): paths of yaw and pitch, spread so that one is likely to be near the truth.
+
+        Unlike samples, they are smooth and not equally likely. Other models give five samples.
+        """
+        own = self._batch.candidates
+        return self.sample(5, seed=0) if own is None else np.stack(to_yaw_pitch(own[self._row]), -1)
+
     def _plan(self, start: ArrayLike, duration: float) -> SegmentPlan:
         scene = next(
             scene
@@ -133,8 +141,9 @@ class Forecasts(_TileMethods, Sequence[Forecast]):
         self.times: Floats = now[:, None] + (
             _AHEAD_S if seen.speed is None else seen.speed[:, None] * _AHEAD_S
         )
-        self.yaw, self.pitch = to_yaw_pitch(prediction.path)
-        self._spread = spread
+        self._spread, self._mixture = spread, prediction.mixture
+        # Left until they are asked for. `cached_property` takes a lock, which costs more.
+        self._yaw_pitch: tuple[Floats, Floats] | None = None
 
     def __len__(self) -> int:
         return len(self.times)
@@ -155,16 +164,35 @@ class Forecasts(_TileMethods, Sequence[Forecast]):
         )
 
     @property
-    def directions(self) -> Directions:
-        """(n, 25, 3): the best paths as unit vectors."""
-        return self.prediction.path
+    def yaw(self) -> Floats:
+        """(n, 25) degrees: the best single paths."""
+        return self._angles()[0]
+
+    @property
+    def pitch(self) -> Floats:
+        return self._angles()[1]
 
     @cached_property
+    def directions(self) -> Directions:
+        """(n, 25, 3): the best paths as unit vectors."""
+        return self.prediction.directions()
+
+    @cached_property
+    def candidates(self) -> Directions | None:
+        """(n, count, 25, 3) unit vectors, from a model that has its own."""
+        return None if self.prediction.candidates is None else self.prediction.candidates()
+
+    @property
     def mixture(self) -> Mixture:
-        if self.prediction.mixture is not None:
-            return self.prediction.mixture
-        assert self._spread is not None, "a model without a mixture is stored with a spread"
-        return self._spread.around(self.prediction)
+        if self._mixture is None:
+            assert self._spread is not None, "a model without a mixture is stored with a spread"
+            self._mixture = self._spread.around(self.prediction)
+        return self._mixture
 
     def _plan(self, start: ArrayLike, duration: float) -> SegmentPlan:
         return SegmentPlan(self.mixture, self.times, self.scenes, start, duration)
+
+    def _angles(self) -> tuple[Floats, Floats]:
+        if self._yaw_pitch is None:
+            self._yaw_pitch = self.prediction.angles()
+        return self._yaw_pitch

@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,9 @@ _SMALLEST_JUMP_RAD = math.radians(10)
 _STILL_RAD = math.radians(3)
 _SLACK = 1e-3
 """In steps: a sample that is meant to lie on the grid may miss it by a rounding error."""
+_HISTORY_S = (HISTORY_STEPS - 1) * STEP_S
+_APART_S = 100.0
+"""Between two viewers on their batch's time line."""
 _AGO_S = np.arange(-MOST_AT_ONCE, 1) * STEP_S
 _BLANK_MEMORY = np.zeros(MEMORY_SHAPE, np.float32)
 _BLANK_MEMORY.flags.writeable = False
@@ -36,19 +40,6 @@ class Recent(NamedTuple):
     memory: Floats
     gaze: Directions | None
     roll_deg: Floats | None
-
-
-class _Plan(NamedTuple):
-    """What to read from one buffer. The last three are seconds from `now`."""
-
-    poses: int
-    known: int
-    waiting: int
-    """Steps of the grid that the memory has yet to take in."""
-    now: float
-    history_from: float
-    grid_to: float
-    grid_from: float
 
 
 class PoseBuffer:
@@ -88,26 +79,43 @@ class PoseBuffer:
             del rows[-_WIDTH:]
         rows.extend((self.now, *direction, roll_deg, *gaze))
 
+    @property
+    def has_gaze(self) -> bool:
+        """A pose without gaze is stored with the head's direction in its place."""
+        rows = self.rows
+        return rows[5::_WIDTH] != rows[1::_WIDTH] or rows[6::_WIDTH] != rows[2::_WIDTH]
+
     def interrupt(self) -> None:
         """End the motion so far, and keep the memory of it."""
         if self.rows and self.next_step <= self.now * RATE_HZ + _SLACK:
             recent([self])
         del self.rows[:]
 
-    def plan(self) -> _Plan:
-        now, oldest_s = self.now, self.rows[0] - self.now
-        known = min(int((now - self.began) * RATE_HZ + _SLACK) + 1, HISTORY_STEPS)
+    def plan(self, end_s: float) -> tuple[int, int, int, tuple[float, ...]]:
+        """What to read, on a time line that has the newest pose at `end_s`.
+
+        The counts of poses, of known steps and of steps that the memory has yet to take in; then
+        the last and first times of the history, those of the grid, and the clock's shift.
+        """
+        now, began = self.now, self.began
+        shift = end_s - now
+        oldest_s = self.rows[0] + shift
+        known = min(int((now - began) * RATE_HZ + _SLACK) + 1, HISTORY_STEPS)
         newest = math.floor(now * RATE_HZ + _SLACK)
-        first_s = math.ceil(self.began * RATE_HZ - _SLACK) * STEP_S - now
-        return _Plan(
-            len(self.rows) // _WIDTH,
-            known,
-            max(newest - self.next_step + 1, 0),
-            now,
-            max((1 - known) * STEP_S, oldest_s),
-            newest * STEP_S - now,
-            max(first_s, oldest_s),
-        )
+        history_from = max(end_s + (1 - known) * STEP_S, oldest_s)
+        grid_from = max(math.ceil(began * RATE_HZ - _SLACK) * STEP_S + shift, oldest_s)
+        times = (end_s, history_from, newest * STEP_S + shift, grid_from, shift)
+        return len(self.rows) // _WIDTH, known, max(newest - self.next_step + 1, 0), times
+
+    def took_in(self, steps: int, memory: Floats) -> None:
+        """Keep the memory of these further steps, and drop the poses that only it needed."""
+        self.memory = memory
+        self.next_step += steps
+        rows, needed_from = self.rows, self.now - _HISTORY_S + 1e-7
+        kept, last = 0, len(rows) - _WIDTH
+        while kept < last and rows[kept + _WIDTH] <= needed_from:
+            kept += _WIDTH
+        del rows[:kept]
 
     def _begin(self, clock: float, direction: Vector) -> None:
         paused = bool(self.rows) and -REPLAY_JUMP_S <= clock - self.now <= 0
@@ -147,50 +155,59 @@ class PoseBuffer:
         return buffer
 
 
-def recent(buffers: Sequence[PoseBuffer], extras: bool = False) -> Recent:
+def recent(
+    buffers: Sequence[PoseBuffer], with_gaze: bool = False, with_roll: bool = False
+) -> Recent:
     """Each buffer's last 3 s at 5 Hz, ending on its newest pose. Brings the memories up to date.
 
-    `extras` asks for gaze and roll too.
+    Gaze is None, even if asked for, when no buffer holds any.
     """
     poses = np.frombuffer(b"".join([buffer.rows for buffer in buffers])).reshape(-1, _WIDTH)
     # NumPy's cost per call outweighs its speed here, so each buffer's own sums are plain Python.
-    plans = [buffer.plan() for buffer in buffers]
-    counts, known, waiting = np.array([plan[:3] for plan in plans], np.intp).T
-    now, history_from, grid_to, grid_from = np.array([plan[3:] for plan in plans]).T[..., None]
-    most_waiting = max(plan.waiting for plan in plans)
-    history = np.maximum(_AGO_S[-HISTORY_STEPS:], history_from)
-    grid = np.maximum(grid_to + _AGO_S[-most_waiting - 1 :], grid_from)
+    plans = [buffer.plan(row * _APART_S) for row, buffer in enumerate(buffers)]
+    counts, known, waiting, planned = zip(*plans, strict=True)
+    times, most_waiting = np.array(planned), max(waiting)
 
     # Laid end to end on one time line, all viewers are searched and interpolated at once.
-    ends = np.arange(0.0, 100 * len(buffers), 100)[:, None]
-    line = poses[:, 0] + (ends - now)[:, 0].repeat(counts)
-    wanted = np.minimum(np.concatenate([history, grid], axis=1), 0) + ends
-    place = np.interp(wanted, line, np.arange(len(line), dtype=float))
-    left = (place + 1e-6).astype(np.intp)
-    fraction = (place - left)[..., None]
-    fraction[fraction < 1e-6] = 0
-    a = poses.take(left, axis=0)
-    change = poses.take(left + 1, axis=0, mode="clip") - a
-    directions = normalize((a[..., 1:4] + fraction * change[..., 1:4]).astype(np.float32))
+    line = poses[:, 0] + times[:, 4].repeat(counts)
+    wanted = _wanted_times(times, most_waiting)
+    directions = _directions_at(wanted, line, poses[:, 1:4])
 
     memory = np.array([buffer.memory for buffer in buffers])
     if most_waiting:
         on_grid = directions[:, HISTORY_STEPS:]
-        memory = remember(memory, impressions(on_grid[:, 1:], on_grid[:, :-1]), waiting)
-    first = 0
-    for buffer, remembered, plan, needed in zip(
-        buffers, memory, plans, left[:, 0].tolist(), strict=True
-    ):
+        added = impressions(on_grid[:, 1:].reshape(-1, 3), on_grid[:, :-1].reshape(-1, 3))
+        memory = remember(memory, added.reshape(len(buffers), most_waiting, -1), waiting)
+    for row, buffer in enumerate(buffers):
         # A copy, as a view would keep the whole batch alive.
-        buffer.memory = remembered.copy()
-        buffer.next_step += plan.waiting
-        if plan.known == HISTORY_STEPS:
-            del buffer.rows[: (needed - first) * _WIDTH]
-        first += plan.poses
+        buffer.took_in(waiting[row], memory[row].copy())
 
     gaze = roll = None
-    if extras:
-        change[..., 4] = wrap_deg(change[..., 4])
-        blended = (a + fraction * change)[:, :HISTORY_STEPS].astype(np.float32)
-        gaze, roll = normalize(blended[..., 5:]), blended[..., 4]
-    return Recent(directions[:, :HISTORY_STEPS], known, memory, gaze, roll)
+    if with_gaze and any(buffer.has_gaze for buffer in buffers):
+        gaze = _directions_at(wanted[:, :HISTORY_STEPS], line, poses[:, 5:])
+    if with_roll:
+        turns = np.interp(wanted[:, :HISTORY_STEPS], line, np.unwrap(poses[:, 4], period=360))
+        roll = wrap_deg(turns).astype(np.float32)
+    return Recent(directions[:, :HISTORY_STEPS], np.array(known), memory, gaze, roll)
+
+
+def _wanted_times(times: Floats, most_waiting: int) -> Floats:
+    """For each plan's times: the history's steps, then the grid's waiting ones and one before."""
+    columns, ago_s = _layout(most_waiting)
+    bounds = times.take(columns, 1)
+    wanted: Floats = np.minimum(np.maximum(bounds[:, 0] + ago_s, bounds[:, 1]), bounds[:, 2])
+    return wanted
+
+
+@cache
+def _layout(most_waiting: int) -> tuple[Ints, Floats]:
+    lengths = [HISTORY_STEPS, most_waiting + 1]
+    columns = np.repeat([[0, 2], [1, 3], [0, 0]], lengths, axis=1)
+    return columns, np.concatenate([_AGO_S[-length:] for length in lengths])[None]
+
+
+def _directions_at(times: Floats, line: Floats, directions: Directions) -> Directions:
+    blended = np.empty((*times.shape, 3), np.float32)
+    for axis in range(3):
+        blended[..., axis] = np.interp(times, line, directions[:, axis])
+    return normalize(blended)

@@ -27,7 +27,7 @@ class Predictor:
         self.name, self.model, self.config = name, model, config
         self.allow_other_maps = False
         """Set this to give the model another kind of map than it was trained on."""
-        self._reads_extras = bool({"gaze", "roll"} & set(config.signature.inputs))
+        self._reads = (config.signature.reads_gaze, "roll" in config.signature.inputs)
         self._noted_no_content = False
 
     def __repr__(self) -> str:
@@ -54,7 +54,7 @@ class Predictor:
         """Every tracker's `forecast()`, in one batch. They may be watching different videos."""
         if not (batch := list(trackers)):
             return _no_forecasts()
-        observations, now = gather(batch, self._reads_extras)
+        observations, now = gather(batch, *self._reads)
         return Forecasts(self.model(observations), observations, now, self.config.spread)
 
     def forecast_recorded(self, observations: Observations) -> Forecasts:

@@ -28,12 +28,17 @@ class TrainingRecord(BaseModel):
     datasets: list[str] = []
     preset: str = ""
     started_from: str | None = None
+    teachers: int = 0
     seed: int = 0
     steps: int = 0
+    kept_step: int | None = None
+    """That of the checkpoint which won on `val`."""
     seconds: float = 0.0
     processes: int = 1
     hardware: str = ""
     val_long_od: float | None = None
+    content_counts: str | None = None
+    """In words, for a run of `crowd` that reads content."""
 
 
 class RunConfig(BaseModel):

@@ -78,23 +78,39 @@ class SegmentPlan:
         self._horizon, self._leaves, self._end = times[:, -1], edges[:, -1], end[:, 0]
 
     def shares(self, rows: int, cols: int, fov: FieldOfView) -> Floats:
-        values, seconds, _ = self._pieces(tile_projector(rows, cols, fov, "share"))
-        mean: Floats = np.einsum("nsrc,ns->nrc", values, seconds / seconds.sum(1, keepdims=True))
-        return mean.reshape(*self._shape, rows, cols)
+        project = tile_projector(rows, cols, fov, "share")
+        total_s = self._seconds.sum(axis=1) + self._beyond_s
+        counts, others = self._seconds / total_s[:, None], None
+        if self._beyond_s.any():
+            own, others = self._beyond(project)
+            counts[:, -1] += own * self._beyond_s / total_s
+            others *= ((1 - own) * self._beyond_s / total_s)[:, None, None]
+        # A mean of the steps' tiles is the tiles of all their blobs, which is projected just once.
+        weight = self._blobs.weight * counts.astype(np.float32)[..., None]
+        shape = (len(weight), weight.shape[1] * weight.shape[2])
+        mean = project(Mixture(*(field.reshape(shape) for field in (weight, *self._blobs[1:]))))
+        if others is not None:
+            mean += others
+        return mean.astype(float).reshape(*self._shape, rows, cols)
 
     def seen(self, rows: int, cols: int, fov: FieldOfView) -> Floats:
-        values, seconds, used = self._pieces(tile_projector(rows, cols, fov, "any"))
+        project = tile_projector(rows, cols, fov, "any")
+        values, seconds, used = project(self._blobs), self._seconds, self._used
+        if self._beyond_s.any():
+            own, others = self._beyond(project)
+            beyond = others + own[:, None, None] * (values[:, -1] - others)
+            values = np.concatenate([values, beyond[:, None]], axis=1)
+            seconds = np.column_stack([seconds, self._beyond_s])
+            used = np.column_stack([used & (self._seconds > 0), self._beyond_s > 1e-6])
         likeliest = (values * used[..., None, None]).max(axis=1)
         further = max(1 - STEP_S / self._duration, 0) * np.einsum("nsrc,ns->nrc", values, seconds)
         chance: Floats = 1 - (1 - likeliest) * np.exp(-_GLANCES_PER_S * further)
         return chance.reshape(*self._shape, rows, cols)
 
-    def _pieces(self, project: TileProjector) -> tuple[Floats, Floats, np.ndarray]:
-        """Each piece's tiles (n, pieces, rows, cols), its seconds, and whether it is used."""
-        values = project(self._blobs)
-        if not self._beyond_s.any():
-            return values, self._seconds, self._used
-        beyond = np.empty_like(values[:, -1])
+    def _beyond(self, project: TileProjector) -> tuple[Floats, Floats]:
+        """Past the horizon: how much each last step still counts, and the audience's tiles."""
+        own = np.empty(len(self._now), np.float32)
+        others = np.empty((len(own), project.rows, project.cols), np.float32)
         for scene, rows in self._scenes:
             audience = scene.audience or Audience()
             after = np.floor(self._leaves[rows] * RATE_HZ).astype(np.int64) - 1
@@ -103,12 +119,6 @@ class SegmentPlan:
                 until = np.rint(self._now[rows] * RATE_HZ).astype(np.int64)
                 after = until - _LIVE_STEPS
             past_s = (self._leaves + self._end)[rows] / 2 - self._horizon[rows]
-            own = own_weight(past_s, audience.viewers)[:, None, None]
-            beyond[rows] = own * values[rows, -1] + (1 - own) * project(
-                audience.mixture(after, until)
-            )
-        return (
-            np.concatenate([values, beyond[:, None]], axis=1),
-            np.column_stack([self._seconds, self._beyond_s]),
-            np.column_stack([self._used & (self._seconds > 0), self._beyond_s > 1e-6]),
-        )
+            own[rows] = own_weight(past_s, audience.viewers)
+            others[rows] = project(audience.mixture(after, until))
+        return own, others

@@ -69,7 +69,7 @@ class Spread(BaseModel):
 def centres_of(prediction: Prediction) -> Directions:
     """(n, samples, 25, 3): the paths that a spread is laid around."""
     paths = prediction.paths
-    return prediction.path[:, None] if paths is None else paths[:, :_MOST_PATHS]
+    return prediction.directions()[:, None] if paths is None else paths[:, :_MOST_PATHS]
 
 
 def _by_step(paths: Directions) -> tuple[Floats, Floats]:

@@ -1,6 +1,8 @@
 """Forecasts from the end of every viewing in a table."""
 
-from itertools import groupby
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby, islice
 
 import numpy as np
 import polars as pl
@@ -8,10 +10,14 @@ import polars as pl
 from viewcast.forecasting.predictor import Predictor
 from viewcast.media.content import ContentLibrary
 from viewcast.models.maps import content_for
-from viewcast.models.observations import observe
+from viewcast.models.observations import Scene, observe
+from viewcast.traces.audience import Audience
 from viewcast.traces.catalogue import Catalogue
 from viewcast.traces.clock import HORIZON_STEPS
-from viewcast.traces.table import Traces
+from viewcast.traces.table import Traces, Viewing
+
+_AUDIENCE_BYTES = 8_000_000
+"""For the audiences of one batch, since each viewer has a copy without them."""
 
 
 def forecast_ends(
@@ -28,20 +34,31 @@ def forecast_ends(
     for video in traces.videos:
         viewings = traces.viewings(video)
         content = content_for(library, viewings)
-        groups = (
-            [viewings]
-            if catalogue is None
-            else [list(own) for _, own in groupby(viewings, lambda v: v.viewer)]
-        )
-        for group in groups:
-            audience = None if catalogue is None else catalogue.for_viewer(group)
-            ends = [(viewing, np.array([len(viewing.steps) - 1])) for viewing in group]
-            made = predictor.forecast_recorded(observe(ends, predictor.scene(audience, content)))
+        for batch in _batches(viewings, catalogue):
+            rows, scenes = 0, []
+            for own, audience in batch:
+                span = np.arange(rows, rows := rows + len(own))
+                scenes.append((predictor.scene(audience, content), span))
+            ends = [(v, np.array([len(v.steps) - 1])) for own, _ in batch for v in own]
+            made = predictor.forecast_recorded(replace(observe(ends, Scene()), scenes=scenes))
             parts.append(np.stack([made.times.round(3), made.yaw, made.pitch]).reshape(3, -1))
-            keys += [(video, viewing.viewer, viewing.number) for viewing in group]
+        keys += [(video, viewing.viewer, viewing.number) for viewing in viewings]
     ids = pl.DataFrame(keys, schema=["video", "viewer", "viewing"], orient="row")
     time, yaw, pitch = np.concatenate(parts, axis=1)
     table = ids[np.arange(len(ids)).repeat(HORIZON_STEPS)].with_columns(
         time=time, yaw=yaw.round(4), pitch=pitch.round(4)
     )
     return table if ids["viewing"].max() else table.drop("viewing")
+
+
+def _batches(
+    viewings: list[Viewing], catalogue: Catalogue | None
+) -> Iterator[list[tuple[list[Viewing], Audience | None]]]:
+    """One video's viewings in order, grouped by the audience that they may see."""
+    if catalogue is None:
+        yield [(viewings, None)]
+        return
+    size = max(_AUDIENCE_BYTES // max(catalogue[viewings[0].video].sums.nbytes, 1), 1)
+    viewers = (list(own) for _, own in groupby(viewings, lambda viewing: viewing.viewer))
+    while batch := list(islice(viewers, size)):
+        yield [(own, catalogue.for_viewer(own)) for own in batch]

@@ -64,7 +64,8 @@ class Workload:
             made = (
                 trackers[0].forecast() if viewers == 1 else self._predictor.forecast_many(trackers)
             )
-            return made.tile_probabilities(9, 16, fov=100, rule="center") if tiles else made.yaw
+            chances = made.tile_probabilities(9, 16, fov=100, rule="center") if tiles else None
+            return made.times, made.yaw, made.pitch, chances
 
         for _ in range(round(watched_s / STEP_S)):
             observe()

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from viewcast.errors import ViewcastError
+from viewcast.forecasting.forecast import Forecast
 from viewcast.forecasting.poses import PoseBuffer, recent
 from viewcast.models.observations import Observations, Scene
 from viewcast.sphere.directions import Floats, Ints, one_direction
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, RATE_HZ, REPLAY_JUMP_S
 
 if TYPE_CHECKING:
-    from viewcast.forecasting.forecast import Forecast
     from viewcast.forecasting.predictor import Predictor
 
 _STATE_VERSION = 1
@@ -81,9 +81,9 @@ class Tracker:
         self._poses.add(time if clock is None else self._clock, direction, roll, eye)
         self._time = time
 
-    def forecast(self) -> "Forecast":
+    def forecast(self) -> Forecast:
         """The next five seconds, from the newest sample."""
-        return self.predictor.forecast_many([self])[0]
+        return Forecast(self.predictor.forecast_many([self]), 0)
 
     def state(self) -> bytes:
         """All that this tracker knows of its viewer, for `Predictor.track(state=...)`."""
@@ -131,25 +131,28 @@ class Tracker:
         self._clock = clock
 
 
-def gather(trackers: Sequence[Tracker], extras: bool) -> tuple[Observations, Floats]:
+def gather(
+    trackers: Sequence[Tracker], with_gaze: bool, with_roll: bool
+) -> tuple[Observations, Floats]:
     """What the trackers have seen, as one batch, and their media times."""
-    if not all(tracker._poses.rows for tracker in trackers):
-        raise ViewcastError("A tracker has no samples yet. Call observe() before forecasting.")
-    seen = recent([tracker._poses for tracker in trackers], extras)
-    times = np.array([tracker._time for tracker in trackers])
-    speeds = [tracker._speed for tracker in trackers]
+    buffers, times, steps, speeds = [], [], [], []
     groups: dict[Scene, list[int]] = {}
     for row, tracker in enumerate(trackers):
+        if not tracker._poses.rows:
+            raise ViewcastError("A tracker has no samples yet. Call observe() before forecasting.")
+        buffers.append(tracker._poses)
+        times.append(tracker._time)
+        steps.append(round(tracker._time * RATE_HZ))
+        speeds.append(tracker._speed)
         groups.setdefault(tracker.scene, []).append(row)
+    history, known, memory, gaze, roll_deg = recent(buffers, with_gaze, with_roll)
     scenes: list[tuple[Scene, Ints | slice]] = [
         (scene, np.array(rows) if len(groups) > 1 else slice(None))
         for scene, rows in groups.items()
     ]
-    step = np.rint(times * RATE_HZ).astype(np.int64)
     speed = None if speeds.count(1.0) == len(speeds) else np.array(speeds)
-    return Observations(
-        seen.history, seen.known, seen.memory, step, scenes, speed, seen.gaze, seen.roll_deg
-    ), times
+    seen = Observations(history, known, memory, np.array(steps), scenes, speed, gaze, roll_deg)
+    return seen, np.array(times)
 
 
 def _bad_sample(

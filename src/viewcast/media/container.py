@@ -73,11 +73,15 @@ def read_header(path: Path) -> bytes:
 
 
 @contextmanager
-def open_media(path: Path) -> Iterator[InputContainer]:
-    """Open a local file. FFmpeg's errors, while it is open, become one clear line."""
+def open_media(path: Path, pictures: bool = True) -> Iterator[InputContainer]:
+    """Open a local file. FFmpeg's errors, while it is open, become one clear line.
+
+    Without `pictures`, FFmpeg is spared decoding one in order to describe the video.
+    """
+    options = {} if pictures else {"skip_frame": "all"}
     try:
         # An absolute path cannot be taken for one of FFmpeg's protocols.
-        with av.open(str(path.absolute()), metadata_errors="replace") as container:
+        with av.open(str(path.absolute()), options=options, metadata_errors="replace") as container:
             yield container
     except av.FFmpegError as error:
         raise ViewcastError(

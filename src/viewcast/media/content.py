@@ -197,6 +197,9 @@ class ContentWriter:
 
     def append(self, name: str, steps: NDArray[Any]) -> None:
         """Add (n, ...) values, already in range, to the array `name`."""
+        if name != "frames" and steps.dtype != _DTYPES[name]:
+            # This rounds to the finest step of float16, sparing NumPy its very slow underflow.
+            steps = steps.astype(np.float32, copy=False) + 0.5 - 0.5
         values = np.ascontiguousarray(steps, _DTYPES[name])
         with (self.folder / f"{name}.npy").open("r+b" if name in self.lengths else "wb") as file:
             self.lengths[name] = self.lengths.get(name, 0) + len(values)

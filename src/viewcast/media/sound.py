@@ -54,7 +54,7 @@ def _why_not_ambisonic(stream: av.AudioStream, convention: str | None) -> str | 
 def find_track(path: Path, convention: str | None) -> Track | str:
     """The file's first ambisonic track, or else the reason why it has none."""
     box = _SA3D.search(read_header(path))
-    with open_media(path) as container:
+    with open_media(path, pictures=False) as container:
         streams = [stream for stream in container.streams.audio if stream.codec_context]
         if not streams:
             return "it has no audio"

@@ -1,6 +1,7 @@
 """Saliency, audio and frames, cut and shrunk to what a network's `encode` takes."""
 
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from viewcast.traces.table import Viewing
 
 FROM_AUDIENCE = "audience"
 NO_MAPS = "none"
+
+_MOST_KEPT_CELLS = 300
+_KEPT: WeakKeyDictionary[Content, dict[object, dict[int, Floats]]] = WeakKeyDictionary()
 
 
 def kind_of(content: Content) -> str:
@@ -65,13 +69,28 @@ def _fill(
     maps: Floats, source: MapSource, window: MapWindow, kind: str, scene: Scene, steps: Ints
 ) -> None:
     stored = None if scene.content is None else getattr(scene.content, source)
-    if stored is not None:
+    if scene.content is not None and stored is not None:
         held = (steps >= 0) & (steps < len(stored))
-        full = np.moveaxis(stored[steps[held]].astype(np.float32), (1, 2), (-2, -1))
-        small = resize(full, window.rows, window.cols)
-        small = np.moveaxis(small, (-2, -1), (1, 2)) / (255 if source == "frames" else 1)
+        small = _shrunk(scene.content, source, window, steps[held])
         maps[held] = small[:, :, ::-1] if scene.mirrored else small
     elif kind == FROM_AUDIENCE and source != "audio" and scene.audience is not None:
         for run in np.split(np.arange(len(steps)), np.flatnonzero(np.diff(steps) > 1) + 1):
             heat = scene.audience.maps(int(steps[run[0]]), len(run), window.rows, window.cols)
             maps[run] = heat[..., None] if source == "frames" else heat
+
+
+def _shrunk(content: Content, source: MapSource, window: MapWindow, steps: Ints) -> Floats:
+    """Stored maps at the window's size. Small ones are kept, as the next moment shares most."""
+    stored = getattr(content, source)
+
+    def shrink(wanted: Ints) -> Floats:
+        full = np.moveaxis(stored[wanted].astype(np.float32), (1, 2), (-2, -1))
+        small = np.moveaxis(resize(full, window.rows, window.cols), (-2, -1), (1, 2))
+        return small / (255 if source == "frames" else 1)
+
+    if window.rows * window.cols > _MOST_KEPT_CELLS or not len(steps):
+        return shrink(steps)
+    kept = _KEPT.setdefault(content, {}).setdefault((source, window.rows, window.cols), {})
+    if missing := [step for step in steps.tolist() if step not in kept]:
+        kept.update(zip(missing, shrink(np.array(missing)), strict=True))
+    return np.array([kept[step] for step in steps.tolist()])

@@ -1,6 +1,6 @@
 """MDA: audio and video are refined through a few latent tokens, which the trajectory attends to.
 
-docs/mda.md maps the paper's equations to this file, and lists where it departs from them.
+docs/papers.md maps the paper's equations to this file, and lists where it departs from them.
 """
 
 from itertools import pairwise
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from viewcast.errors import ViewcastError
 from viewcast.models.layers.attention import Attention, Block
-from viewcast.models.layers.paths import quiet_linear, squared_error
+from viewcast.models.layers.paths import Poses, quiet_linear, squared_error
 from viewcast.models.layers.recurrent import Recurrent
 from viewcast.models.layers.spherical import SphereEncoder, cell_directions
 from viewcast.models.network import Network, Preset, Tensors
@@ -106,9 +106,12 @@ class Mda(Network):
                 "channels": [8, 16, 32],
                 "rows": 24,
                 "audio_rows": 8,
+                "moves": True,
             },
             batch_size=128,
             viewers_per_moment=4,
+            moments_per_draw=64,
+            turn=True,
             learning_rate=5e-3,
             optimizer="muon",
             validation_windows=1000,
@@ -138,6 +141,7 @@ class Mda(Network):
         one_transformer: bool = True,
         refinement: bool = True,
         cross_attention: bool = True,
+        moves: bool = False,
     ) -> None:
         """`ahead` moves the five maps that many steps into the future, for video on demand.
 
@@ -175,7 +179,8 @@ class Mda(Network):
             Refinement(width, heads, layers, latents, transformers) if maps and refinement else None
         )
         self.cross_attention = Attention(width, heads) if maps and cross_attention else None
-        self.trajectory = Recurrent("LSTM", 6, width, 1)
+        self.poses = Poses(moves)
+        self.trajectory = Recurrent("LSTM", 2 * self.poses.features, width, 1)
         self.output = quiet_linear(width, 3 * HORIZON_STEPS)
 
     def encode(self, **maps: Tensor) -> Tensor:
@@ -186,7 +191,7 @@ class Mda(Network):
     def forward(self, history: Tensor, roll: Tensor, scene: Tensor | None = None) -> Tensors:
         """Eq. 3, 4, 7 and 8."""
         angles = euler_features(history[:, -SAMPLES:], roll[:, -SAMPLES:])
-        joined = trajectory = self.trajectory(angles)[0][:, -1:]
+        joined = trajectory = self.trajectory(self.poses(angles))[0][:, -1:]
         if scene is not None:
             joined = joined + scene.mean(dim=1, keepdim=True)
             if self.cross_attention is not None:

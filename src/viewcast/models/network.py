@@ -40,10 +40,12 @@ class Preset(Recipe):
     moments_per_draw: int = Field(default=320, ge=8)
     """Taken from the same few viewers of one video. With groups, many give near-equal windows."""
     mirror: bool = True
+    turn: bool = False
+    """Turn each draw by a random yaw, so that no direction of the frame is learned by heart."""
     validation_windows: int = Field(default=4000, gt=0)
     """Of each dataset, at each validation."""
     thin_audience: float = Field(default=0.0, ge=0, le=1)
-    """The share of windows given a small, absent or live audience, or a short past."""
+    """The share of windows given a small, absent or live audience, a short past or no gaze."""
 
 
 class Network(nn.Module):
@@ -52,6 +54,7 @@ class Network(nn.Module):
     `forward` takes the signature's inputs by name, and `scene` if it has maps. It returns:
 
     - `path` (n, 25, 3), or `paths` (n, samples, 25, 3), or both. Any length of vector will do.
+    - Optionally `candidates` (n, count, 25, 3): a few paths, of which one should be near the truth.
     - Optionally `mixture` (n, 5, 25, blobs), the fields of `sphere.mixture.Mixture`. Without one,
       a spread around the paths is fitted on the validation viewers.
     """

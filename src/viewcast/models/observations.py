@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -48,10 +49,14 @@ class Observations:
     def __len__(self) -> int:
         return len(self.step)
 
-    def __post_init__(self) -> None:
-        self.heading_rad = yaw_rad(self.history[:, -1])
+    @cached_property
+    def heading_rad(self) -> Floats:
         """(n,): the present yaw, which the viewer's own frame turns to 0."""
-        self.to_video_frame = turn_matrices(self.heading_rad)
+        return yaw_rad(self.history[:, -1])
+
+    @cached_property
+    def to_video_frame(self) -> Floats:
+        return turn_matrices(self.heading_rad)
 
     def media_steps(self, ahead: Ints) -> Iterator[tuple[Scene, Ints | slice, Ints]]:
         """Each scene and its rows, with the media steps (rows, k) that lie `ahead` (k,) of them."""
@@ -64,8 +69,8 @@ class Observations:
 
 def unbroken_runs(steps: Ints) -> tuple[Ints, Ints]:
     """For each sample, how many consecutive ones end with it, and how many follow it."""
-    starts = np.flatnonzero(np.diff(steps, prepend=steps[0] - 2) != 1)
-    lengths = np.diff(starts, append=len(steps))
+    edges = np.concatenate([[0], np.flatnonzero(steps[1:] != steps[:-1] + 1) + 1, [len(steps)]])
+    starts, lengths = edges[:-1], edges[1:] - edges[:-1]
     behind = np.arange(1, len(steps) + 1) - np.repeat(starts, lengths)
     return behind, np.repeat(lengths, lengths) - behind
 
@@ -79,8 +84,8 @@ def observe(
     memory = []
     for (viewing, presents), behind in zip(moments, behinds, strict=True):
         seen = viewing.directions[: presents.max(initial=0) + 1]
-        previous = seen[np.arange(len(seen)) - (behind[: len(seen)] > 1)]
-        memory.append(memories(impressions(seen, previous))[presents])
+        previous = seen.take(np.arange(len(seen)) - (behind[: len(seen)] > 1), axis=0)
+        memory.append(memories(impressions(seen, previous), presents))
 
     present = _joined_indices(moments)
     known = np.minimum(np.concatenate(behinds)[present], most_known)

@@ -42,6 +42,9 @@ def network_class(name: str) -> "type[Network]":
         assert spec is not None
         assert spec.loader is not None
         module = sys.modules[spec.name] = util.module_from_spec(spec)
+        # As when Python runs a script, the file can import those beside it.
+        if (folder := str(Path(place).resolve().parent)) not in sys.path:
+            sys.path.append(folder)
         spec.loader.exec_module(module)
     else:
         try:

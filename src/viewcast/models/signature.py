@@ -26,7 +26,7 @@ class Signature(BaseModel):
     - `history`, `gaze`: (n, 15, 3) unit vectors. Gaze is the head's direction if not recorded.
     - `roll`: (n, 15) radians, zero if not recorded.
     - `heading`: (n, 2), the cosine and sine of the present yaw.
-    - `ring`, `own`: the features of `crowd`.
+    - `ring`, `own`: the features of `crowd`. `own` includes gaze, where there is any.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -36,3 +36,9 @@ class Signature(BaseModel):
     """Of directions in and out. The viewer's frame is turned so that the present yaw is 0."""
     maps: dict[MapSource, MapWindow] = {}
     """Read by `encode`, once for all who watch the same moment. Missing maps are zeros."""
+    pitch_leeway_deg: float | None = None
+    """Hold the best path this near to the mean pitch of the network's own mixture."""
+
+    @property
+    def reads_gaze(self) -> bool:
+        return "gaze" in self.inputs or "own" in self.inputs

@@ -57,7 +57,14 @@ def _reliability(evaluation: Evaluation) -> Figure | None:
     return figure
 
 
+def _best(evaluation: Evaluation, names: list[str]) -> str:
+    """The first model is only what the others are paired against, and often a baseline."""
+    return min(names, key=lambda name: evaluation.summary()[name]["long_od"])
+
+
 def _worst_videos(evaluation: Evaluation) -> TextTable:
+    names = list(evaluation.scores)
+    best = _best(evaluation, names)
     errors = [
         pl.Series(f"od{number}", score.by_window()["long_od"])
         for number, score in enumerate(evaluation.scores.values())
@@ -67,19 +74,19 @@ def _worst_videos(evaluation: Evaluation) -> TextTable:
         .group_by("video")
         .agg(pl.len(), pl.col("^od.*$").mean())
     )
-    worst = videos.sort("od0", descending=True).head(_WORST_VIDEOS).rows()
+    worst = videos.sort(f"od{names.index(best)}", descending=True).head(_WORST_VIDEOS).rows()
     return TextTable(
-        f"The worst videos for {next(iter(evaluation.scores))} (long OD)",
+        f"The worst videos for {best} (long OD)",
         ["video", "windows", *evaluation.scores],
         [[video, f"{count:,}", *(f"{od:.3f}" for od in ods)] for video, count, *ods in worst],
     )
 
 
 def examples_figure(evaluation: Evaluation) -> Figure | None:
-    """Randomly chosen forecasts of the first model, over its probability map."""
-    name, score = next(iter(evaluation.scores.items()))
-    if not score.examples:
+    """Randomly chosen forecasts of the best model, over its probability map."""
+    if not (drawn := [name for name, score in evaluation.scores.items() if score.examples]):
         return None
+    score = evaluation.scores[name := _best(evaluation, drawn)]
     rows = (len(score.examples) + 1) // 2
     figure = new_figure(10, 0.7 + 2.5 * rows)
     for number, example in enumerate(score.examples):

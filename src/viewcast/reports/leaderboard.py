@@ -23,7 +23,7 @@ def _number(name: str, style: str, scale: float = 1) -> Callable[[Row], str]:
 
 def _gap(name: str) -> Callable[[Row], str]:
     def text(row: Row) -> str:
-        mean, low, high = (_number(name + end, "+.3f")(row) for end in ("", "_low", "_high"))
+        mean, low, high = (_number(name + end, "+z.3f")(row) for end in ("", "_low", "_high"))
         return f"{mean} ({low} to {high})" if low else mean
 
     return text
@@ -103,9 +103,14 @@ def leaderboard_tables(results: pl.DataFrame) -> list[TextTable]:
         _by_audience(f"{name}: {rows['windows'][0]:,} test windows", rows)
         for (name,), rows in results.group_by("dataset", maintain_order=True)
     ]
-    drawn = results.drop_nulls("best_of_5")
-    if len(drawn):
-        wide = drawn.pivot("dataset", index="model", values="best_of_5")
+    drawn = results.select("dataset", "model", best="best_of_5")
+    if "best_of_5_candidates" in results.columns:
+        own = results.select(
+            "dataset", pl.col("model") + ", candidates", best="best_of_5_candidates"
+        )
+        drawn = pl.concat([own, drawn], how="vertical_relaxed")
+    if len(drawn := drawn.drop_nulls("best")):
+        wide = drawn.pivot("dataset", index="model", values="best")
         columns = {name: _number(name, ".3f") for name in wide.columns[1:]}
         tables.append(_table("Long OD of the best of five paths", wide, columns))
     models = results.unique("model", keep="first", maintain_order=True)
@@ -132,7 +137,7 @@ def plot_leaderboard(results: pl.DataFrame, path: Path) -> None:
     across = min(len(boards), 3)
     down = -(-len(boards) // across)
     with mpl.rc_context(PLOT_STYLE):
-        figure = new_figure(4.2 * across, down * (1.2 + 0.26 * max(map(len, boards))))
+        figure = new_figure(1.5 + 4.2 * across, down * (1.2 + 0.26 * max(map(len, boards))))
         for number, board in enumerate(boards, start=1):
             axes, rows = (
                 figure.add_subplot(down, across, number),
@@ -146,6 +151,7 @@ def plot_leaderboard(results: pl.DataFrame, path: Path) -> None:
                 axes.plot(row["less_last_pose"] or 0, at, "o", c=colour)
             axes.axvline(0, c="black", linewidth=0.6)
             axes.set_yticks(range(len(rows)), rows["model"].to_list())
+            axes.set_ylim(-0.6, len(rows) - 0.4)
             axes.set_title(board["dataset"][0])
         figure.supxlabel(
             "Long OD less last-pose's (rad; lower is better).\n"

@@ -20,10 +20,10 @@ def score_tables(evaluation: Evaluation) -> list[TextTable]:
         [
             [
                 name,
-                _with_interval(figures, "long_od", ".3f"),
+                with_interval(figures, "long_od", ".3f"),
                 f"{figures['long_iou']:.2f}",
                 f"{figures['short_od']:.3f}",
-                _with_interval(figures, "long_od_difference", "+.3f") if name != first else "",
+                with_interval(figures, "long_od_difference", "+z.3f") if name != first else "",
             ]
             for name, figures in summary.items()
         ],
@@ -42,11 +42,19 @@ def score_tables(evaluation: Evaluation) -> list[TextTable]:
     )
     samples = TextTable(
         f"{evaluation.best_of} sampled paths (the best is picked with the answer in hand)",
-        ["model", "best long OD", "energy score", "median / p90 °/s", "real viewers"],
+        [
+            "model",
+            "best long OD",
+            "of its own candidates",
+            "energy score",
+            "median / p90 °/s",
+            "real viewers",
+        ],
         [
             [
                 name,
                 f"{drawn['best_long_od']:.3f}",
+                f"{own:.3f}" if (own := drawn.get("best_candidate_long_od")) else "",
                 f"{drawn['energy_score']:.3f}",
                 *(
                     "{median:.1f} / {p90:.1f}".format(**drawn[key])
@@ -62,14 +70,15 @@ def score_tables(evaluation: Evaluation) -> list[TextTable]:
 
 def describe(evaluation: Evaluation) -> str:
     windows = evaluation.windows
+    viewers, videos = windows["viewer"].n_unique(), windows["video"].n_unique()
     return (
-        f"{evaluation.name}: {len(windows):,} windows of {windows['viewer'].n_unique()} "
-        f"{evaluation.part} viewers in {windows['video'].n_unique()} videos. "
+        f"{evaluation.name}: {len(windows):,} windows of {viewers} {evaluation.part} "
+        f"viewer{'s' * (viewers > 1)} in {videos} video{'s' * (videos > 1)}. "
         f"Audience: {evaluation.audience}."
     )
 
 
-def _with_interval(figures: dict[str, Any], key: str, style: str) -> str:
+def with_interval(figures: dict[str, Any], key: str, style: str) -> str:
     interval = figures[f"{key}_interval"]
     around = "" if interval is None else f" ({interval[0]:{style}} to {interval[1]:{style}})"
     return f"{figures[key]:{style}}{around}"

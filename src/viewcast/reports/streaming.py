@@ -6,9 +6,10 @@ from matplotlib.figure import Figure
 
 from viewcast.files import StrPath
 from viewcast.reports.page import PLOT_STYLE, new_figure, write_page
+from viewcast.reports.savings import caution, headline
+from viewcast.reports.simulation_tables import result_tables
 from viewcast.streaming.results import Simulation
 from viewcast.streaming.scores import STALL_WEIGHT_S
-from viewcast.streaming.tables import result_tables
 
 _GROUPS = 6
 
@@ -18,6 +19,8 @@ def write_report(simulation: Simulation, path: StrPath) -> None:
         write_page(
             path,
             "streaming.html",
+            headline=headline(simulation),
+            caution=caution(simulation),
             description=simulation.description,
             unit=simulation.quality_unit,
             stall_weight_s=STALL_WEIGHT_S,

@@ -46,9 +46,11 @@ class Viewer:
         """Bring the tracker up to the newest sample, and to the video's newest audience."""
         samples, self._waiting = self._waiting, []
         self.tracker.scene, observe = self.video.scene, self.tracker.observe
-        extras = self.tracker.predictor.config.signature.inputs
-        convention = self._convention
-        if _plainly_valid(convention, samples) and "roll" not in extras and "gaze" not in extras:
+        signature, convention = self.tracker.predictor.config.signature, self._convention
+        with_roll = "roll" in signature.inputs
+        gaze_field = f"gaze_{convention.fields[0]}"
+        with_gaze = signature.reads_gaze and any(gaze_field in s for s in samples)
+        if not (with_roll or with_gaze) and _plainly_valid(convention, samples):
             for s in samples:
                 observe(max(s["time"], 0), s["yaw"], s["pitch"], clock=s.get("clock"))
         elif samples:
@@ -57,8 +59,8 @@ class Viewer:
             angles = np.transpose(to_yaw_pitch(convention.directions(poses))).clip(
                 (-180, -90), (180, 90)
             )
-            rolls = _rolls(convention, samples, poses) if "roll" in extras else [0.0] * len(times)
-            gazes = _gazes(convention, samples) if "gaze" in extras else [None] * len(times)
+            rolls = _rolls(convention, samples, poses) if with_roll else [0.0] * len(times)
+            gazes = _gazes(convention, samples) if with_gaze else [None] * len(times)
             for s, time, (yaw, pitch), roll, gaze in zip(
                 samples, times, angles.tolist(), rolls, gazes, strict=True
             ):

@@ -17,6 +17,11 @@ Directions = Floats
 """Unit vectors of shape (..., 3)."""
 
 _SUM_OF_THREE = np.ones((3, 1), np.float32)
+_CACHED_POINTS = 16_384
+_SHORTEST = np.array(1e-12, np.float32)
+# Every entry of a turn's matrix is a cosine: of the yaw or of nothing, late by some right angles.
+_TURN_RATES = np.array([[1, 1, 0], [1, 1, 0], [0, 0, 0]], float)
+_TURN_DELAYS = np.array([[0, -1, 1], [1, 0, 1], [1, 1, 0]]) * np.pi / 2
 
 
 def from_yaw_pitch(yaw_deg: ArrayLike, pitch_deg: ArrayLike) -> Directions:
@@ -48,7 +53,7 @@ def wrap_deg(angle_deg: Floats) -> Floats:
 
 def normalize(vectors: Floats) -> Directions:
     lengths = np.sqrt((vectors * vectors) @ _SUM_OF_THREE)
-    unit: Directions = vectors / np.maximum(lengths, 1e-12)
+    unit: Directions = vectors / np.maximum(lengths, _SHORTEST)
     return unit
 
 
@@ -72,10 +77,8 @@ def turn(directions: Directions, yaw_deg: ArrayLike) -> Directions:
 
 def turn_matrices(yaw_rad: Floats) -> Floats:
     """(n, 3, 3), such that `directions @ matrices` is `turn`. Quicker when used more than once."""
-    matrices = np.zeros((len(yaw_rad), 3, 3), np.float32)
-    matrices[:, 0, 0] = matrices[:, 1, 1] = np.cos(yaw_rad)
-    matrices[:, 1, 0] = sin = np.sin(yaw_rad)
-    matrices[:, 0, 1], matrices[:, 2, 2] = -sin, 1
+    angles = yaw_rad[:, None, None] * _TURN_RATES - _TURN_DELAYS
+    matrices: Floats = np.cos(angles).astype(np.float32)
     return matrices
 
 
@@ -91,15 +94,28 @@ def slerp(a: Directions, b: Directions, fraction: Floats) -> Directions:
 
 def geometric_median(directions: Directions, axis: int, rounds: int = 12) -> Directions:
     """The direction with the least summed great-circle distance to those along `axis`."""
-    points = np.moveaxis(directions, axis, -2)
-    median = normalize(points.sum(axis=-2))
-    for _ in range(rounds):
-        cos = np.einsum("...ki,...i->...k", points, median)
-        angle = np.maximum(np.arccos(np.clip(cos, -1, 1)), 1e-3)
-        # Weiszfeld's step, taken in the tangent plane.
-        towards = normalize(points - cos[..., None] * median[..., None, :]).sum(axis=-2)
-        median = normalize(median + towards / (1 / angle).sum(axis=-1, keepdims=True))
-    return median
+    sets = np.moveaxis(directions, axis, -2)
+    flat = sets.reshape(-1, *sets.shape[-2:])
+    medians = np.empty_like(flat[:, 0], order="C")
+    chunk = max(_CACHED_POINTS // flat.shape[1], 1)
+    for start in range(0, len(flat), chunk):
+        # As (3, points, sets), every step runs along the long last axis.
+        points = np.ascontiguousarray(flat[start : start + chunk].T)
+        median = _unit_columns(points.sum(axis=1))
+        for _ in range(rounds):
+            cos = np.einsum("iks,is->ks", points, median)
+            nearness = 1 / np.maximum(np.arccos(cos.clip(-1, 1)), 1e-3)
+            # Weiszfeld's step, taken in the tangent plane.
+            towards = _unit_columns(points - cos * median[:, None]).sum(axis=1)
+            median = _unit_columns(median + towards / nearness.sum(axis=0))
+        medians[start : start + chunk] = median.T
+    return medians.reshape(*sets.shape[:-2], 3)
+
+
+def _unit_columns(vectors: Floats) -> Floats:
+    """`normalize` along the first axis, in place."""
+    vectors /= np.maximum(np.sqrt(np.einsum("i...,i...->...", vectors, vectors)), _SHORTEST)
+    return vectors
 
 
 @cache

@@ -35,11 +35,25 @@ def on_ring(sums: Complexes, points: int, first_deg: float = 0.0) -> Floats:
     return ring.reshape(*sums.shape[:-1], points)
 
 
+def turned_ring(first_rad: Floats, points: int) -> Floats:
+    """(n, 18, points): takes pairs of floats to `on_ring`, starting from each of (n,) yaws."""
+    orders, phases, gains = _ring_waves(points)
+    basis: Floats = np.cos(first_rad[:, None] * orders + phases) * gains
+    return basis.reshape(len(basis), -1, points)
+
+
 @cache
 def _ring_basis(points: int, first_deg: float) -> Floats:
+    return turned_ring(np.radians([first_deg]), points).astype(np.float32)[0, :]
+
+
+@cache
+def _ring_waves(points: int) -> tuple[Floats, ...]:
     # The Fejér-Korovkin kernel: the narrowest of this order that is nowhere negative (σ = 18°).
     window = np.sin(np.pi * (ORDERS + 1) / (len(ORDERS) + 1))
     gains = np.correlate(window, window, "full")[len(ORDERS) - 1 :] / (window @ window)
     gains[1:] *= 2
-    waves = harmonics(np.radians(first_deg + np.arange(points) * 360 / points)) * gains
-    return np.ascontiguousarray(waves.astype(np.complex64).view(np.float32).T)
+    yaws = np.arange(points) * 2 * np.pi / points
+    phases = (np.outer(ORDERS.repeat(2), yaws) - _PAIRED_DELAYS[:, None]) % (2 * np.pi)
+    waves = (ORDERS.repeat(2 * points), phases.ravel(), gains.repeat(2 * points))
+    return tuple(part.astype(np.float32) for part in waves)

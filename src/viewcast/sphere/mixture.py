@@ -37,8 +37,12 @@ def logistic_pdf(offset: Floats, spread: Floats) -> Floats:
 
 def yaw_cdf(edges: Floats, yaw: Floats, spread: Floats) -> Floats:
     """Mass between the first of `edges` (last axis, one turn long) and each of them."""
-    turns = (logistic_cdf((edges - yaw + turn) / spread) for turn in (-720, -360, 0, 360, 720))
-    below = sum(turns, np.zeros(1))
+    # The logistic's cdf is a tanh, less a shift and a scale that the last line removes.
+    scale = 0.5 / spread
+    offsets = (edges - yaw) * scale
+    below = np.tanh(offsets)
+    for turn in (-720, -360, 360, 720):
+        below += np.tanh(offsets + turn * scale)
     mass: Floats = (below - below[..., :1]) / (below[..., -1:] - below[..., :1])
     return mass
 
@@ -51,7 +55,7 @@ def pitch_cdf(edges: Floats, pitch: Floats, spread: Floats) -> Floats:
 
 
 # Offsets in -1..1, packed closely near 0, where the narrow blobs of the first steps lie.
-_OFFSETS = np.sinh(np.linspace(-4, 4, 129)) / np.sinh(4)
+_OFFSETS = (np.sinh(np.linspace(-4, 4, 129)) / np.sinh(4)).astype(np.float32)
 
 
 def sample_paths(
@@ -62,7 +66,7 @@ def sample_paths(
     Each path follows slowly changing quantiles, counted around the central path `yaw, pitch`.
     So every step has exactly the mixture's distribution, and the steps join up smoothly.
     """
-    steps = len(yaw)
+    steps, yaw, pitch = len(yaw), yaw.astype(np.float32), pitch.astype(np.float32)
     relative = wrap_deg(mixture.yaw - yaw[:, None])
     yaw_edges = np.broadcast_to(180 * _OFFSETS, (steps, len(_OFFSETS)))
     below = yaw_cdf(yaw_edges[:, None], relative[..., None], mixture.yaw_spread[..., None])

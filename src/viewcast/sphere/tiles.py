@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from viewcast.sphere.directions import Floats, Ints, from_yaw_pitch
+from viewcast.sphere.directions import Floats, Ints, from_yaw_pitch, wrap_deg
 from viewcast.sphere.mixture import Mixture, pitch_cdf, yaw_cdf
 from viewcast.sphere.viewport import MAX_COLS, MAX_ROWS, FieldOfView, Rule, Tiling
 
@@ -18,10 +18,17 @@ Measure = Rule | Literal["share"]
 _MIN_BANDS, _MIN_SECTORS = 16, 32
 _LEVELS_PER_OCTAVE = 4
 _SPREADS = 2 ** (np.arange(25) / _LEVELS_PER_OCTAVE)
-_ANGLES = 361
-"""The tables have a row for each spread and whole degree."""
-_CHUNK = 200
-"""Mixtures at a time, whose working arrays stay in the processor's cache."""
+_ANGLES = wrap_deg(np.arange(360.0))[:, None, None]
+"""The tables have a row for each whole degree and spread. An index wraps as its angle does."""
+# These four act on a blob's yaw, pitch, and the octaves of its two spreads.
+_SCALES = np.array([1, 1, _LEVELS_PER_OCTAVE, _LEVELS_PER_OCTAVE], np.float32)[:, None]
+_LOWEST = np.array([-3600, -90, 0, 0], np.float32)[:, None]
+_HIGHEST = np.array([3600, 90, len(_SPREADS) - 1, len(_SPREADS) - 1], np.float32)[:, None]
+_STRIDES = np.array([[len(_SPREADS), 0, 1, 0], [0, len(_SPREADS), 0, 1]], np.float32)
+_NEVER, _ALWAYS = np.array(0, np.float32), np.array(1, np.float32)
+_UNHASHABLE = (list, np.ndarray)
+_CHUNK_MIXTURES, _CHUNK_BLOBS = 200, 3200
+"""The most at a time, whose working arrays stay in the processor's cache."""
 
 
 class TileProjector:
@@ -46,37 +53,37 @@ class TileProjector:
 
         edges = first_centre + (np.arange(sectors + 1) - 0.5) * 360 / sectors
         spreads = _less_binning(360 / sectors)
-        by_sector = np.diff(yaw_cdf(edges, np.arange(_ANGLES, dtype=float)[:, None], spreads))
+        by_sector = np.diff(yaw_cdf(edges, _ANGLES, spreads))
         self._by_yaw = _single((by_sector @ fourier.T).reshape(-1, sectors))
-        pitches = np.arange(_ANGLES)[:, None] - 90.0
         by_band = np.diff(
-            pitch_cdf(np.linspace(-90, 90, bands + 1), pitches, _less_binning(180 / bands))
+            pitch_cdf(np.linspace(-90, 90, bands + 1), _ANGLES, _less_binning(180 / bands))
         )
         self._by_pitch = _single(by_band.reshape(-1, bands))
 
     def __call__(self, mixture: Mixture) -> Floats:
         """(..., rows, cols) for a mixture of shape (..., blobs)."""
-        *leading, blobs = mixture.weight.shape
-        yaw_rows, pitch_rows = _table_rows(mixture).reshape(2, -1, blobs)
-        weight = mixture.weight.reshape(-1, blobs, 1)
+        shape = mixture.weight.shape
+        weight = mixture.weight.reshape(-1, shape[-1], 1)
+        table_rows = _table_rows(mixture).reshape(2, -1, shape[-1])
         sectors, bands, _ = self._effects.shape
-        tiles = np.empty((len(weight), self.rows, self.cols), np.float32)
-        for start in range(0, len(weight), _CHUNK):
-            part = slice(start, start + _CHUNK)
-            by_yaw = self._by_yaw.take(yaw_rows[part], axis=0, mode="clip")
-            by_pitch = self._by_pitch.take(pitch_rows[part], axis=0, mode="clip")
-            by_pitch *= weight[part]
+        tiles = np.empty((len(weight) * self.rows, self.cols), np.float32)
+        chunk = min(_CHUNK_BLOBS // shape[-1] or 1, _CHUNK_MIXTURES)
+        for start in range(0, len(weight), chunk):
+            stop = start + chunk
+            by_yaw = self._by_yaw.take(table_rows[0, start:stop], 0, mode="wrap")
+            by_pitch = self._by_pitch.take(table_rows[1, start:stop], 0, mode="wrap")
+            by_pitch *= weight[start:stop]
             cells = np.empty((sectors, len(by_yaw), bands), np.float32)
-            np.matmul(by_yaw.mT, by_pitch, out=cells.transpose(1, 0, 2))
+            np.matmul(by_yaw.mT, by_pitch, out=cells.swapaxes(0, 1))
             by_row = (cells @ self._effects).reshape(sectors, -1)
-            np.matmul(by_row.T, self._to_columns, out=tiles[part].reshape(-1, self.cols))
-            tiles[part].clip(0, 1, out=tiles[part])
-        return tiles.reshape(*leading, self.rows, self.cols)
+            part = by_row.T.dot(self._to_columns, tiles[start * self.rows : stop * self.rows])
+            part.clip(_NEVER, _ALWAYS, part)
+        return tiles.reshape(*shape[:-1], self.rows, self.cols)
 
 
 def tile_projector(rows: int, cols: int, fov: FieldOfView, measure: Measure) -> TileProjector:
     """The projector for a grid, built on first use and then shared."""
-    return _cached(rows, cols, tuple(fov) if isinstance(fov, list | np.ndarray) else fov, measure)
+    return _cached(rows, cols, tuple(fov) if isinstance(fov, _UNHASHABLE) else fov, measure)
 
 
 @lru_cache(maxsize=32)
@@ -106,22 +113,19 @@ def _cell_effects(
 def _less_binning(cell_deg: float) -> Floats:
     """The tabled spreads, less the blur that binning and averaging over cells add."""
     spreads: Floats = np.sqrt(np.maximum(_SPREADS**2 - cell_deg**2 / (2 * np.pi**2), 0.75**2))
-    return spreads[:, None, None]
+    return spreads[:, None]
 
 
 def _table_rows(mixture: Mixture) -> Ints:
     """Each blob's row in the yaw table, and in the pitch table."""
-    values = np.array(mixture[1:], np.float32).reshape(4, -1)
-    yaw, pitch, levels = values[0], values[1], values[2:]
-    yaw -= 360 * np.floor(yaw * (1 / 360))
-    pitch.clip(-90, 90, out=pitch)
-    pitch += 90
-    np.log2(levels, out=levels)
-    levels *= _LEVELS_PER_OCTAVE
-    np.rint(levels, out=levels).clip(0, len(_SPREADS) - 1, out=levels)
-    levels *= _ANGLES
-    levels += values[:2]
-    return np.rint(levels, out=levels).astype(np.int32)
+    values = np.concatenate(mixture[1:], dtype=np.float32).reshape(4, -1)
+    spreads = values[2:]
+    np.log2(spreads, spreads)
+    values *= _SCALES
+    # Unlike `clip`, these bound NaN too, whose index would take an age to wrap.
+    np.fmin(np.fmax(values, _LOWEST, values), _HIGHEST, values)
+    rows: Ints = _STRIDES.dot(np.rint(values, values)).astype(np.intp)
+    return rows
 
 
 def _single(values: Floats) -> Floats:

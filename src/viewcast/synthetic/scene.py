@@ -30,9 +30,8 @@ class Target:
 
     def yaw_pitch(self, times_s: Floats) -> tuple[Floats, Floats]:
         age = times_s - self.start_s
-        return self.yaw_deg + self.yaw_speed_deg_s * age, self.pitch_deg + self.bob_deg * np.sin(
-            age
-        )
+        yaw = self.yaw_deg + self.yaw_speed_deg_s * age
+        return yaw, self.pitch_deg + self.bob_deg * np.sin(age)
 
     def directions(self, times_s: Floats) -> Directions:
         return from_yaw_pitch(*self.yaw_pitch(times_s))

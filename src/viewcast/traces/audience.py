@@ -1,5 +1,6 @@
 """Where a video's earlier viewers looked, as sums that hold no single viewer's path or id."""
 
+import copy
 import zipfile
 from collections.abc import Iterable
 from functools import cached_property
@@ -72,7 +73,9 @@ class Audience:
 
     def without(self, viewings: Iterable[Viewing]) -> "Audience":
         """A copy less these viewings, which must have been added."""
-        remaining = self.merge()._accumulate(list(viewings), -1)
+        remaining = copy.copy(self)
+        remaining.sums = self.sums.copy()
+        remaining._accumulate(list(viewings), -1)
         # Rounding leaves a faint trace of a viewer where nobody else was.
         remaining.sums[remaining.sums[..., 0].real.sum(axis=1) < 0.5] = 0
         return remaining
@@ -112,12 +115,13 @@ class Audience:
 
     def window_sums(self, after: Ints, until: Ints, channels: Ints) -> Complexes:
         """(..., 9): each channel summed over the steps in (after, until], in constant time."""
-        totals = self._running_totals
-        rows = np.array([after, until]) - (self.first_step - 1)
-        rows = np.minimum(np.maximum(rows, 0), len(totals) - 1) * totals.shape[1] + channels
-        ends = totals.reshape(-1, len(ORDERS)).take(rows, axis=0)
-        sums: Complexes = (ends[1] - ends[0]).astype(np.complex64)
-        return sums
+        sums = self.totals_until(until, channels) - self.totals_until(after, channels)
+        return sums.astype(np.float32).view(np.complex64)
+
+    def totals_until(self, steps: Ints, channels: Ints) -> Floats:
+        """(..., 18): each channel summed up to and with each step, as pairs of doubles."""
+        totals, rows = self._running_totals
+        return totals.take(rows.take(steps - (self.first_step - 1), mode="clip") + channels, 0)
 
     def mixture(self, after: Ints, until: Ints) -> Mixture:
         """Where viewers looked during each (after, until]; near the equator where none did."""
@@ -149,17 +153,22 @@ class Audience:
         return maps
 
     @cached_property
-    def _running_totals(self) -> Complexes:
+    def _running_totals(self) -> tuple[Floats, Ints]:
+        """A row for each step and channel, and each step's first row."""
         moments = ((BAND_PITCHES / 90) ** np.arange(3)[:, None]).astype(np.float32)
         totals = np.zeros((len(self.sums) + 1, len(moments), 2 * len(ORDERS)))
         totals[1:] = moments @ self.sums.view(np.float32)
-        return np.cumsum(totals, axis=0, out=totals).view(np.complex128)
+        pairs = totals.view(np.complex128)
+        np.cumsum(pairs, axis=0, out=pairs)
+        return totals.reshape(-1, totals.shape[-1]), np.arange(len(totals)) * len(moments)
 
     def _accumulate(self, viewings: list[Viewing], sign: int) -> "Audience":
         if viewings:
             self._reach(min(v.steps[0] for v in viewings), max(v.steps[-1] for v in viewings) + 1)
         for viewing in viewings:
-            self.sums[viewing.steps - self.first_step] += _terms(viewing, sign)
+            rows = viewing.steps - self.first_step
+            unbroken = rows[-1] - rows[0] == len(rows) - 1
+            self.sums[slice(rows[0], rows[-1] + 1) if unbroken else rows] += _terms(viewing, sign)
         self.viewers += sign * len(viewings)
         self.revision = Revision()
         self.__dict__.pop("_running_totals", None)
@@ -183,7 +192,7 @@ class Audience:
 def _terms(viewing: Viewing, sign: int) -> Complexes:
     """What one viewing adds at each of its steps."""
     band = np.interp(to_yaw_pitch(viewing.directions)[1], BAND_PITCHES, np.arange(_BANDS))
-    shares = sign * np.maximum(1 - np.abs(band[:, None] - np.arange(_BANDS)), 0)
+    shares = sign * np.maximum(1 - np.abs(np.arange(_BANDS)[:, None] - band), 0)
     waves = harmonics(yaw_rad(viewing.directions)).view(np.float32)
-    terms: Floats = np.einsum("nb,nk->nbk", shares.astype(np.float32), waves)
+    terms: Floats = np.einsum("bn,nk->nbk", shares.astype(np.float32), waves, order="C")
     return terms.view(np.complex64)

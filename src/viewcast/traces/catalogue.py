@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 from pydantic import BaseModel, ValidationError
@@ -29,6 +30,15 @@ class _Index(BaseModel):
     gaze: bool = False
 
 
+class _Members(NamedTuple):
+    """The viewings in one video's audience. A folder holds only their fingerprints."""
+
+    wholes: list[int]
+    rows: dict[int | str, list[int]]
+    """The viewings that have a fingerprint, or a viewer's id."""
+    viewings: list[Viewing] | None
+
+
 class Catalogue(Mapping[str, Audience]):
     """Video id to `Audience`, from traces or from a folder that `Catalogue.write` made."""
 
@@ -51,7 +61,7 @@ class Catalogue(Mapping[str, Audience]):
             )
             self._videos, self.name = dict.fromkeys(self._source.videos), self._source.name
         self._open = lru_cache(maxsize=keep_open)(self._open_afresh)
-        self._table_members = lru_cache(maxsize=1)(self._find_table_members)
+        self._members = lru_cache(maxsize=1)(self._find_members)
 
     def __len__(self) -> int:
         return len(self._videos)
@@ -73,21 +83,19 @@ class Catalogue(Mapping[str, Audience]):
         audience = self[video]
         wholes = {whole_fingerprint(viewing): viewing for viewing in viewings}
         marks = {mark for viewing in viewings for mark in excerpt_fingerprints(viewing)}
-        if isinstance(self._source, Traces):
-            own = [
-                member
-                for member, whole, excerpts in self._table_members(video)
-                if member.viewer == viewer or whole in wholes or excerpts & marks
-            ]
+        members = self._members(video)
+        keys: list[int | str] = [viewer, *wholes, *marks]
+        rows = {row for key in keys for row in members.rows.get(key, ())}
+        if members.viewings is not None:
+            own = [members.viewings[row] for row in sorted(rows)]
         else:
-            members = self._folder_members.filter(video=video)
-            own = [wholes[whole] for whole in wholes.keys() & set(members["whole"])]
-            others = members.filter(~pl.col("whole").is_in(list(wholes)))
-            if others["excerpts"].explode().is_in(list(marks)).any():
+            found = {members.wholes[row] for row in rows}
+            if not found <= wholes.keys():
                 raise ViewcastError(
                     f"{self.name} holds another cut of viewer {viewer!r}'s own viewing of "
                     f"{video!r}. Build the audience without them, or pass its traces instead."
                 )
+            own = [viewing for whole, viewing in wholes.items() if whole in found]
         return audience.without(own) if own else audience
 
     @staticmethod
@@ -119,10 +127,21 @@ class Catalogue(Mapping[str, Audience]):
             return Audience.from_traces(self._source, video)
         return Audience.load(self._source / _file_name(video))
 
-    def _find_table_members(self, video: str) -> list[tuple[Viewing, int, set[int]]]:
-        assert isinstance(self._source, Traces)
-        viewings = self._source.viewings(video)
-        return [(v, whole_fingerprint(v), excerpt_fingerprints(v)) for v in viewings]
+    def _find_members(self, video: str) -> _Members:
+        viewings = None
+        others: list[list[int | str]]
+        if isinstance(self._source, Traces):
+            viewings = self._source.viewings(video)
+            wholes = list(map(whole_fingerprint, viewings))
+            others = [[viewing.viewer, *excerpt_fingerprints(viewing)] for viewing in viewings]
+        else:
+            stored = self._folder_members.filter(video=video)
+            wholes, others = stored["whole"].to_list(), stored["excerpts"].to_list()
+        rows: dict[int | str, list[int]] = {}
+        for row, (whole, keys) in enumerate(zip(wholes, others, strict=True)):
+            for key in (whole, *keys):
+                rows.setdefault(key, []).append(row)
+        return _Members(wholes, rows, viewings)
 
     @cached_property
     def _folder_members(self) -> pl.DataFrame:

@@ -116,9 +116,12 @@ def find_layout(
     roles = _assign(place, headers, named)
     gaze_form = _find_form(roles, named, "gaze_")
     if "time" not in roles:
-        raise ViewcastError(
-            f"{place} has no time column. {_listed(headers)} {how_to_pass('--column time=HEADER')}"
-        )
+        # Said at once, so that a log with headers of its own takes one more try and not several.
+        lacking = [role for role in ("time", "video", "viewer") if role not in roles]
+        lacking += [] if gaze_form or _find_form(roles, named, "") else ["yaw", "pitch"]
+        others = f", and none for {', '.join(lacking[1:])}" * (len(lacking) > 1)
+        cure = how_to_pass("--column time=HEADER" + ", and likewise the others" * bool(others))
+        raise ViewcastError(f"{place} has no time column{others}. {_listed(headers)} {cure}")
     if gaze:
         if gaze_form is None:
             raise ViewcastError(

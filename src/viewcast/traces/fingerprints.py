@@ -11,13 +11,27 @@ _OPENING_POSES = 12
 _PASSAGE_STEPS = 8
 
 
+def _digests(passages: np.ndarray) -> list[int]:
+    hashes = b"".join([blake2b(poses.tobytes(), digest_size=8).digest() for poses in passages])
+    numbers: list[int] = np.frombuffer(hashes, "<i8").tolist()
+    return numbers
+
+
 def _digest(poses: np.ndarray) -> int:
-    return int.from_bytes(blake2b(poses.tobytes(), digest_size=8).digest(), "little", signed=True)
+    return _digests(poses[None])[0]
 
 
 def _poses(viewing: Viewing, levels: int = 61) -> np.ndarray:
     # Coarse enough to survive a change of file format, and fine enough to tell viewers apart.
-    return np.column_stack([viewing.steps, np.rint(viewing.directions * levels)]).astype("<i4")
+    poses = np.empty((len(viewing.steps), 4), "<i4")
+    poses[:, 0], poses[:, 1:] = viewing.steps, np.rint(viewing.directions * levels)
+    return poses
+
+
+def _moved(poses: np.ndarray) -> np.ndarray:
+    """Whether each pose after the first differs from the one before it."""
+    changed = poses[1:] != poses[:-1]
+    return np.asarray(changed[:, 1] | changed[:, 2] | changed[:, 3])
 
 
 def whole_fingerprint(viewing: Viewing) -> int:
@@ -27,8 +41,8 @@ def whole_fingerprint(viewing: Viewing) -> int:
 def opening_fingerprint(viewing: Viewing) -> int | None:
     """The same for a viewing and for a copy cut short. None if it barely moves."""
     poses = _poses(viewing)
-    moves = poses[1:][(poses[1:, 1:] != poses[:-1, 1:]).any(axis=1)]
-    return _digest(moves[:_OPENING_POSES]) if len(moves) >= _OPENING_POSES else None
+    moves = np.flatnonzero(_moved(poses))[:_OPENING_POSES] + 1
+    return _digest(poses[moves]) if len(moves) == _OPENING_POSES else None
 
 
 def opening_fingerprints(viewing: Viewing) -> set[int]:
@@ -46,6 +60,6 @@ def excerpt_fingerprints(viewing: Viewing) -> set[int]:
     # Passages are short, so they are told apart by finer poses than an opening is.
     poses = _poses(viewing, levels=1021)
     starts = np.flatnonzero(viewing.steps[: 1 - _PASSAGE_STEPS] % _PASSAGE_STEPS == 0)
-    passages = poses[starts[:, None] + np.arange(_PASSAGE_STEPS)]
-    moving = np.diff(passages[..., 1:], axis=1).any(axis=2).sum(axis=1) > _PASSAGE_STEPS / 2
-    return set(map(_digest, passages[moving])) | opening_fingerprints(viewing)
+    passages = starts[:, None] + np.arange(_PASSAGE_STEPS)
+    moving = _moved(poses)[passages[:, :-1]].sum(axis=1) > _PASSAGE_STEPS / 2
+    return set(_digests(poses.take(passages[moving], axis=0))) | opening_fingerprints(viewing)

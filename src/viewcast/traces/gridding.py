@@ -156,6 +156,13 @@ def _grid_block(log: Log, rows: Ints, starts: Ints, interval_s: float) -> pl.Dat
     moved = great_circle_rad(*sides) > np.radians(_STILL_DEG)
     gaps = resampling.find_gaps(timeline, usual_s)
     grid = resampling.lay_grid(timeline, gaps, pauses[moved])
+    trace = np.searchsorted(starts, timeline.viewing_starts, side="right") - 1
+    # A viewer who has only just joined may have reached no step, and still needs a forecast.
+    if len(missed := np.flatnonzero(np.bincount(trace[grid.viewing], minlength=len(starts)) == 0)):
+        newest = np.searchsorted(trace[timeline.viewing], missed, side="right") - 1
+        log.findings.note("viewers who reached no 0.2 s step keep their last pose, at the nearest")
+        snapped = resampling.snap_to_grid(timeline, newest)
+        grid = resampling.lay_grid(snapped, gaps, pauses[moved & ~np.isin(pauses, newest)])
 
     found = log.findings
     found.rates_hz += (1 / usual_s).tolist()
@@ -172,7 +179,6 @@ def _grid_block(log: Log, rows: Ints, starts: Ints, interval_s: float) -> pl.Dat
         lost = timeline.rows[stepless[timeline.viewing]]
         found.drop("a viewing too short to reach a 0.2 s step", rows[lost])
 
-    trace = np.searchsorted(starts, timeline.viewing_starts, side="right") - 1
     columns = _resample(log, replace(grid, before=rows[grid.before], after=rows[grid.after]))
     frame = pl.DataFrame(columns, nan_to_null=True).cast(pl.Float32)
     keys = {"trace": trace[grid.viewing], "viewing": grid.viewing, "time": grid.steps / RATE_HZ}

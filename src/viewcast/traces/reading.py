@@ -18,6 +18,7 @@ from viewcast.traces.logs import Log, LogOptions, Part, gather_log
 from viewcast.traces.sources import list_files, log_parts
 from viewcast.traces.table import Traces
 from viewcast.traces.tables import frame_table, scan_table
+from viewcast.traces.unnamed_ids import note_guessed_ids, refuse_hidden_ids
 
 _logger = logging.getLogger("viewcast")
 
@@ -96,7 +97,8 @@ def read_with_findings(
     frame = grid_log(log, options)
     findings.read_as = f"the {layout.name} layout" if layout else _describe(log)
     if not (layout or ids):
-        _note_guessed_ids(log, frame)
+        refuse_hidden_ids(log)
+        note_guessed_ids(log, frame)
     if options.gaze:
         frame = frame.drop("roll", strict=False).with_columns(gaze_u="u", gaze_v="v")
     return Traces(frame, name), findings
@@ -134,13 +136,3 @@ def _describe(log: Log) -> str:
     )
     fields = ", ".join(headers[field] for field in convention.fields)
     return f"{fields} as {meaning}, and {headers['time']} in {convention.time_unit or 's'}"
-
-
-def _note_guessed_ids(log: Log, frame: pl.DataFrame) -> None:
-    for key in ("video", "viewer"):
-        if any(key not in layout.headers for layout in log.layouts):
-            ids = frame[key].unique(maintain_order=True)
-            shown = ", ".join(map(repr, ids[:3])) + (", ..." if len(ids) > 3 else "")
-            log.findings.notes.append(
-                f"no {key} column, so the {key} ids are {shown} (see --ids and --column)"
-            )

@@ -1,6 +1,6 @@
 """From a log's own times to the grid: which rows count, and which two each step lies between."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -105,6 +105,13 @@ def find_gaps(timeline: Timeline, usual_s: Floats) -> Flags:
 def _on_grid(times: Floats) -> Flags:
     position = times * RATE_HZ
     return np.asarray(np.abs(position - np.rint(position)) < _SNAP_STEPS)
+
+
+def snap_to_grid(timeline: Timeline, entries: Ints) -> Timeline:
+    """Move these entries to their nearest steps, joined to nothing before them."""
+    times, starts = timeline.times.copy(), timeline.starts.copy()
+    times[entries], starts[entries] = np.rint(times[entries] * RATE_HZ) / RATE_HZ, True
+    return replace(timeline, times=times, starts=starts)
 
 
 def lay_grid(timeline: Timeline, gaps: Flags, pauses: Ints) -> Grid:

@@ -45,7 +45,8 @@ class Traces:
         """Wrap a frame that is already checked and on the grid. `name` is used in messages."""
         if "viewing" not in frame.columns:
             frame = frame.with_columns(viewing=pl.lit(0, pl.Int32))
-        self.frame = frame.select(*KEYS, pl.exclude(KEYS)).sort(*KEYS, "time")
+        frame = frame.select(*KEYS, pl.exclude(KEYS))
+        self.frame = frame.rechunk() if _in_order(frame) else frame.sort(*KEYS, "time")
         self.name = name
 
     def __len__(self) -> int:
@@ -95,6 +96,13 @@ class Traces:
             extras = (None if extra is None else extra[span] for extra in (gaze, roll))
             viewings.append(Viewing(video, viewer, number, steps[span], directions[span], *extras))
         return viewings
+
+
+def _in_order(frame: pl.DataFrame) -> bool:
+    """Most frames come sorted, and this takes a fraction of the time that sorting would."""
+    begins = pl.any_horizontal(pl.col(KEYS).ne_missing(pl.col(KEYS).shift()))
+    turns = frame.select(*KEYS, "time").filter(begins | (pl.col("time").diff() < 0)).select(KEYS)
+    return turns.equals(turns.unique().sort(KEYS))
 
 
 def as_ids(ids: object) -> list[str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from viewcast.errors import require_extra
 from viewcast.evaluation.splits import Dataset, SplitSource
-from viewcast.files import StrPath
+from viewcast.files import StrPath, as_list
 
 if TYPE_CHECKING:
     from viewcast.models.network import Network
@@ -23,6 +23,7 @@ def train(
     direction: str = "head",
     preset: str | None = None,
     init: StrPath | None = None,
+    teachers: Sequence[StrPath] = (),
     settings: Mapping[str, Any] | None = None,
     steps: int | None = None,
     minutes: float | None = None,
@@ -34,14 +35,19 @@ def train(
     A run's folder, or a name with bundled weights, is fine-tuned. A `preset` starts from random
     weights instead, and `init` from another run's. `settings` overrides fields of the preset, or
     arguments of the network. `maps` is "audience" or "none", when there is no `content`.
+    `crowd` can learn from the pooled forecasts of other runs of it, its `teachers`.
     """
     require_extra("train", "Training")
     from viewcast.training.job import Job
     from viewcast.training.loop import Budget
-    from viewcast.training.starting import choose_start
+    from viewcast.training.starting import choose_start, taught
+    from viewcast.training.teaching import Teachers
 
     budget = Budget(steps, minutes)
     datasets = Dataset.open_many(traces, splits, content, direction)
     start = choose_start(model, datasets, preset, init, settings or {}, maps, seed)
-    Job(start, datasets, Path(output), seed).run(budget)
+    ensemble = Teachers(as_list(teachers)) if teachers else None
+    if ensemble:
+        start = taught(start, ensemble.configs, datasets)
+    Job(start, datasets, Path(output), seed).run(budget, ensemble)
     return Path(output)

@@ -16,6 +16,7 @@ from viewcast.forecasting.loading import locate
 from viewcast.forecasting.predictor import Predictor
 from viewcast.forecasting.runs import CARD, RunConfig, pack_fingerprints
 from viewcast.forecasting.torch_runner import TorchRunner, load_network
+from viewcast.models.diffvp.design import NOISE_LEVELS
 from viewcast.models.diffvp.network import TEACHER_STEPS, DiffVP
 from viewcast.models.maps import NO_MAPS
 from viewcast.models.network import Tensors
@@ -84,7 +85,7 @@ def distill(
         job=hashlib.sha256(config.model_dump_json().encode()).hexdigest(),
     )
     if accelerator().is_main_process:
-        names = [Path(data.traces.name).stem for data in datasets]
+        names = [data.name for data in datasets]
         seen = list(dict.fromkeys(config.training.datasets + names))
         config.training = config.training.model_copy(update={"datasets": seen})
         note = (
@@ -123,7 +124,7 @@ def save_with_sampler(
 def _sampler_changes(method: str, steps: int | None, samples: int | None) -> dict[str, Any]:
     if method == "distilled" and steps is not None:
         raise ViewcastError("A student's steps are fixed. For another number, distill again.")
-    usual = {"ddim": TEACHER_STEPS, "ddpm": 500}.get(method)
+    usual = {"ddim": TEACHER_STEPS, "ddpm": NOISE_LEVELS}.get(method)
     return {
         "sampler": method,
         "sample_steps": usual if steps is None else steps,

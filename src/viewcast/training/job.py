@@ -1,21 +1,21 @@
 """One forecasting network, from its start to its run's folder."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from viewcast.errors import ViewcastError
 from viewcast.evaluation.splits import Dataset
 from viewcast.forecasting.runs import CONFIG, pack_fingerprints
-from viewcast.models.network import Network, Tensors
+from viewcast.training.content_trust import ContentTrust
 from viewcast.training.loop import Budget, accelerator, fit
 from viewcast.training.objective import batch_loss, long_od, validation_windows
 from viewcast.training.sampling import WindowSampler
 from viewcast.training.saving import CHECKPOINT, save_run
 from viewcast.training.starting import Start
+from viewcast.training.teaching import Teachers
 
 
 def check_run_folder(folder: Path) -> None:
@@ -32,10 +32,15 @@ class Job:
         self._start, self._datasets, self._folder, self._seed = start, datasets, folder, seed
         check_run_folder(folder)
 
-    def run(self, budget: Budget, loss: Callable[[Network, Tensors], Tensor] = batch_loss) -> None:
+    def run(self, budget: Budget, teachers: Teachers | None = None) -> None:
         network, preset, config = self._start.network, self._start.preset, self._start.config
-        sampler = WindowSampler(self._datasets, network.signature, preset, config.maps, self._seed)
         windows = [validation_windows(data, preset.validation_windows) for data in self._datasets]
+        trust = ContentTrust.of(network, config.maps, self._datasets, preset.validation_windows)
+        judged = windows + (trust.first_viewers if trust else [])
+        withheld = trust.withheld if trust else None
+        sampler = WindowSampler(
+            self._datasets, network.signature, preset, config.maps, self._seed, withheld
+        )
         trained = [
             v for d in self._datasets for video in d.viewings("train").values() for v in video
         ]
@@ -45,8 +50,8 @@ class Job:
         state = fit(
             network,
             sampler,
-            loss,
-            lambda candidate: long_od(candidate, config.maps, windows),
+            teachers or batch_loss,
+            lambda candidate: long_od(candidate, config.maps, judged),
             preset,
             budget=budget,
             seed=self._seed,
@@ -55,20 +60,28 @@ class Job:
         )
         runtime = accelerator()
         if runtime.is_main_process:
-            threads = torch.get_num_threads() * runtime.num_processes
-            on_cpu = runtime.device.type == "cpu"
             record = {
-                "datasets": [Path(data.traces.name).stem for data in self._datasets],
+                "datasets": [data.name for data in self._datasets],
                 "steps": state.step,
+                "kept_step": state.best_step,
                 "seconds": round(state.seconds, 1),
                 "processes": runtime.num_processes,
-                "hardware": f"{threads} CPU thread(s)"
-                if on_cpu
-                else f"{runtime.num_processes} {runtime.device.type} device(s)",
+                "hardware": _hardware(runtime.device, runtime.num_processes),
                 "val_long_od": round(state.best_score, 4),
             }
+            if trust:
+                record["content_counts"] = trust.settle()
+                record["val_long_od"] = round(long_od(network, config.maps, windows), 4)
             training = config.training.model_copy(update=record)
             config = config.model_copy(update={"training": training, "fingerprints": fingerprints})
             every_window = [window for dataset in windows for window in dataset]
             save_run(network, config, every_window, next(sampler(0, 0)), self._folder)
         runtime.wait_for_everyone()
+
+
+def _hardware(device: torch.device, processes: int) -> str:
+    if device.type == "cpu":
+        threads = torch.get_num_threads() * processes
+        return f"{threads} CPU thread{'s' * (threads > 1)}"
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    return f"{processes} × {name}"

@@ -1,7 +1,9 @@
 """Trains every model on every dataset at one budget, and scores them on the same windows."""
 
 import hashlib
+import inspect
 import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +14,7 @@ import torch
 from viewcast.errors import ViewcastError
 from viewcast.evaluation.scoring import evaluate
 from viewcast.evaluation.splits import Dataset
+from viewcast.files import atomic_file
 from viewcast.forecasting.loading import bundled_models, load, locate
 from viewcast.forecasting.runs import CONFIG, RunConfig, checksum
 from viewcast.forecasting.timing import Workload, median_seconds
@@ -31,6 +34,8 @@ from viewcast.training.starting import choose_start
 DATASETS = ("david", "wu", "xu_cvpr", "david_new_videos", "xu_cvpr_new_videos")
 BUNDLED_PREFIX = "bundled:"
 
+_RUN_PREFIX = "run:"
+_STAMP = "inputs.sha256"
 _NEW_VIDEO_MODELS = ("crowd", "diffvp", "mda")
 _NEW_VIDEO_AUDIENCES = (0, 1, 5, None)
 _DRAW_PATHS = ("crowd", "diffvp", "dvms")
@@ -68,42 +73,82 @@ def run_leaderboard(
 ) -> pl.DataFrame:
     """The table of `test` scores. Runs and scores are kept in `folder`, so a second call resumes.
 
-    `models` are names, `bundled:NAME` or `file.py:Class`; by default, all of viewcast's. Without
-    `train`, runs that are not finished are left out.
+    `models` are names or `file.py:Class`, to train, and `bundled:NAME` or runs' folders, to score
+    as they are; by default, all of viewcast's. Without `train`, unfinished runs are left out.
     """
     if accelerator().num_processes > 1:
         raise ViewcastError("A leaderboard times one process. Run it without torchrun.")
     for model in models:
-        if model.startswith(BUNDLED_PREFIX):
-            locate(model.removeprefix(BUNDLED_PREFIX))
-        elif model not in BASELINES:
+        if run := _finished_run(model):
+            RunConfig.read(run)
+        else:
             network_class(model)
-    boards = [_Board(dataset, folder, rules) for dataset in datasets]
-    names = [board.name for board in boards]
+    names = [dataset.name for dataset in datasets]
     if twice := [name for name in names if names.count(name) > 1]:
         raise ViewcastError(f"Two datasets are called {twice[0]!r}. Rename one, or run them apart.")
 
     entries: list[Entry] = []
     timed: dict[str, Path] = {}
-    for board in boards:
-        for model in dict.fromkeys(["last-pose", *(models or board.usual_models())]):
+    for board in (_Board(dataset, folder, rules) for dataset in datasets):
+        for model, label in _labels(["last-pose", *(models or board.usual_models())]).items():
             for run in board.runs(model, train):
-                entries += board.scores(model, run)
-                timed.setdefault(model, run)
+                entries += (e.model_copy(update={"model": label}) for e in board.scores(model, run))
+                timed.setdefault(label, run)
     jobs = {model: Workload(load(run)).job(1, tiles=False) for model, run in timed.items()}
-    return tabulate(entries, {model: 1e3 * s for model, s in median_seconds(jobs, 0.1).items()})
+    latency_ms = {model: 1e3 * s for model, s in median_seconds(jobs, 0.1).items()}
+    return tabulate(entries, latency_ms, {d.name for d in datasets if d.split_was_made})
+
+
+def _finished_run(model: str) -> Path | None:
+    """The folder of a model that is scored as it is. None for one that is trained at the budget."""
+    if model in BASELINES or model.startswith(BUNDLED_PREFIX):
+        return locate(model.removeprefix(BUNDLED_PREFIX))
+    return Path(model) if model not in NETWORKS and Path(model).is_dir() else None
+
+
+def _labels(models: Sequence[str]) -> dict[str, str]:
+    """Each model's row. A path is cut to its last part, unless two rows would then be alike."""
+    whole, short = {}, {}
+    for model in models:
+        is_run = _finished_run(model) == Path(model)
+        whole[model] = _RUN_PREFIX + model if is_run else model
+        short[model] = _RUN_PREFIX + Path(model).resolve().name if is_run else Path(model).name
+    uses = Counter(short.values())
+    return {model: label if uses[label] == 1 else whole[model] for model, label in short.items()}
+
+
+def _board_folder(dataset: Dataset, parent: Path) -> Path:
+    """A folder that no other traces, split or content can share, so no score in it is stale."""
+    frame, library = dataset.traces.frame, dataset.content
+    identity = hashlib.sha256(dataset.split.model_dump_json().encode())
+    identity.update(str(library and library.folder.resolve()).encode())
+    identity.update(frame["u"].to_numpy().tobytes())
+    name = folder_name(dataset.name)
+    folder = parent / f"{name}-{identity.hexdigest()[:8]}"
+
+    # A log that is imported again with its pitch flipped or its time rescaled keeps its yaws.
+    identity.update(
+        frame.select("video", "viewer").unique(maintain_order=True).write_csv().encode()
+    )
+    for column in frame.drop("video", "viewer", "u"):
+        identity.update(column.to_numpy().tobytes())
+    if library is not None:
+        for video in library.videos:
+            identity.update(library.get(video).description.model_dump_json().encode())
+    stamp = folder / _STAMP
+    if not stamp.exists():
+        with atomic_file(stamp) as staged:
+            staged.write_text(identity.hexdigest(), encoding="utf-8")
+    is_ours = stamp.read_text(encoding="utf-8") == identity.hexdigest()
+    return folder if is_ours else parent / f"{name}-{identity.hexdigest()[:8]}"
 
 
 class _Board:
-    """One dataset's runs and scores, in a folder that no other traces or split can share."""
+    """One dataset's runs and scores."""
 
     def __init__(self, dataset: Dataset, folder: Path, rules: Rules) -> None:
         self._dataset, self._rules = dataset, rules
-        self.name = Path(dataset.traces.name).stem
-        content = dataset.content and dataset.content.folder.resolve()
-        identity = hashlib.sha256(f"{dataset.split.model_dump_json()}{content}".encode())
-        identity.update(dataset.traces.frame["u"].to_numpy().tobytes())
-        self._folder = folder / f"{folder_name(self.name)}-{identity.hexdigest()[:8]}"
+        self.name, self._folder = dataset.name, _board_folder(dataset, folder)
         trained, tested = dataset.split.train.videos, dataset.split.test.videos
         self._new_videos = bool(trained and tested and not set(trained) & set(tested))
 
@@ -115,17 +160,18 @@ class _Board:
 
     def runs(self, model: str, train: bool) -> Iterator[Path]:
         """The model's finished folders, one for each seed."""
-        if model in BASELINES or model.startswith(BUNDLED_PREFIX):
-            run = locate(model.removeprefix(BUNDLED_PREFIX))
+        if run := _finished_run(model):
             if RunConfig.read(run).first_trained_on(self._dataset.held_out("test")):
                 _log.warning("%s has seen what %s holds out, so it is left out.", model, self.name)
             else:
                 yield run
             return
-        source, _, name = model.rpartition(":")
-        # An edited file is a new model.
-        name = f"{name}-{checksum(Path(source))[:8]}" if source.endswith(".py") else model
-        rules = self._rules
+        name, rules = model, self._rules
+        if model not in NETWORKS:
+            # An edited file is a new model.
+            place, _, name = model.rpartition(":")
+            source = place if place.endswith(".py") else inspect.getfile(network_class(model))
+            name += f"-{checksum(Path(source))[:8]}"
         for seed in range(rules.seeds):
             label = f"{name}-{rules.preset}-{rules.cpu_minutes:g}min-seed{seed}"
             run = self._folder / "runs" / folder_name(label)
@@ -139,11 +185,11 @@ class _Board:
         weights = checksum(run / CONFIG)[:8]
         for size in _NEW_VIDEO_AUDIENCES if self._new_videos else (None,):
             audience, windows = ("all" if n is None else n for n in (size, self._rules.max_windows))
-            name = f"{run.name}-{weights}-audience-{audience}-windows-{windows}.json"
+            name = f"{run.resolve().name}-{weights}-audience-{audience}-windows-{windows}.json"
             path = self._folder / "scores" / name
             if not path.exists():
                 self._score(model, run, size).write(path)
-            yield Entry.read(path).model_copy(update={"model": model})
+            yield Entry.read(path)
 
     def _train(self, model: str, seed: int, run: Path) -> None:
         presets, datasets = network_class(model).presets, [self._dataset]
@@ -166,8 +212,12 @@ class _Board:
             max_windows=self._rules.max_windows,
         )
         summary = evaluation.summary()[model]
-        flops = (None, None) if model in BASELINES else self._flops(model, run, config)
-        at_budget = model not in BASELINES and not model.startswith(BUNDLED_PREFIX)
+        at_budget = _finished_run(model) is None
+        # Counting needs the network's class, which a run of someone else's model does not bring.
+        source = model if at_budget else config.model
+        flops = (
+            self._flops(source, run, config) if at_budget or source in NETWORKS else (None, None)
+        )
         return Entry(
             dataset=self.name,
             audience="all" if size is None else str(size),
@@ -183,6 +233,7 @@ class _Board:
             figures={name: summary[name] for name in _FIGURES}
             | {
                 "best_of_5": summary.get("samples", {}).get("best_long_od"),
+                "best_of_5_candidates": summary.get("samples", {}).get("best_candidate_long_od"),
                 "budget_cpu_s": 60 * self._rules.cpu_minutes if at_budget else None,
                 "training_wall_s": training.seconds or None,
                 "steps": training.steps or None,
@@ -192,7 +243,7 @@ class _Board:
         )
 
     def _flops(self, model: str, run: Path, config: RunConfig) -> tuple[int, int]:
-        kind = network_class(model.removeprefix(BUNDLED_PREFIX))
+        kind = network_class(model)
         one_window = Preset(batch_size=1, mirror=False)
         batch = next(WindowSampler([self._dataset], config.signature, one_window, NO_MAPS, 0)(0, 0))
         tensors = {name: torch.as_tensor(values) for name, values in batch.items()}
@@ -202,7 +253,7 @@ class _Board:
 def _inputs(config: RunConfig, has_gaze: bool) -> str:
     if config.model == "audience":
         return "audience"
-    read = {"head": True, "gaze": has_gaze and "gaze" in config.signature.inputs}
+    read = {"head": True, "gaze": has_gaze and config.signature.reads_gaze}
     read["audience"] = "ring" in config.signature.inputs
     read["audience maps"] = config.maps == FROM_AUDIENCE
     if config.maps not in (FROM_AUDIENCE, NO_MAPS):

@@ -1,7 +1,7 @@
 """One run's stored score, and the table that the scores of many runs make."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -61,8 +61,13 @@ class Entry(BaseModel):
         return entry
 
 
-def tabulate(entries: Iterable[Entry], latency_ms: Mapping[str, float]) -> pl.DataFrame:
-    """One row for each dataset, audience and model, in the order of the entries."""
+def tabulate(
+    entries: Iterable[Entry], latency_ms: Mapping[str, float], unpublished: Container[str] = ()
+) -> pl.DataFrame:
+    """One row for each dataset, audience and model, in the order of the entries.
+
+    `unpublished` datasets get no published figures, whatever they are called.
+    """
     by_row: dict[tuple[str, str, str], list[Entry]] = defaultdict(list)
     for entry in entries:
         by_row[entry.dataset, entry.audience, entry.model].append(entry)
@@ -83,7 +88,8 @@ def tabulate(entries: Iterable[Entry], latency_ms: Mapping[str, float]) -> pl.Da
                 gaps = errors[key].mean(axis=0) - errors[dataset, audience, reference].mean(axis=0)
                 gap = gaps.mean(), *(bootstrap_interval(gaps, np.array(first.viewers)) or gap[1:])
             row |= zip((f"less_{name}{end}" for end in ("", "_low", "_high")), gap, strict=True)
-        published = PUBLISHED.get((dataset, model), (None, None))
-        row["published_long_od"], row["published_long_iou"] = published
+        published = None if dataset in unpublished else PUBLISHED.get((dataset, model))
+        row["published_long_od"], row["published_long_iou"] = published or (None, None)
         rows.append(row)
-    return pl.DataFrame(rows, infer_schema_length=None).with_columns(pl.col(pl.Float64).round(4))
+    # Tables show three decimals, and rounding to four first could change the third.
+    return pl.DataFrame(rows, infer_schema_length=None).with_columns(pl.col(pl.Float64).round(6))

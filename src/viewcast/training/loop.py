@@ -2,12 +2,11 @@
 
 import copy
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from rich.console import Console
@@ -17,10 +16,9 @@ from torch import Tensor, nn
 from viewcast.errors import ViewcastError
 from viewcast.models.network import Recipe, Tensors
 from viewcast.training.checkpoints import Checkpoint, TrainingState
+from viewcast.training.feeding import Batches, feed, spare_workers
 
 Module = TypeVar("Module", bound=nn.Module)
-Batches = Callable[[int, int], Iterator[Mapping[str, np.ndarray | Tensor]]]
-"""From (first step, process number) to endless batches, the same whenever it is called again."""
 
 _VALIDATIONS = 8
 _CHECKPOINT_EVERY_S = 20.0
@@ -105,7 +103,8 @@ def fit(
     if not state.scores:
         score()
     columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-    stream = batches(state.step, runtime.process_index)
+    workers = spare_workers(runtime.device, runtime.num_processes)
+    stream = feed(batches, state.step, runtime.process_index, workers)
     saved_at, began = time.monotonic(), time.monotonic() - state.seconds
     with Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task("training", total=1)

@@ -1,9 +1,8 @@
 """What a forecasting network is trained on, and the figure that chooses among its checkpoints."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from viewcast.evaluation.metrics import LONG
@@ -13,7 +12,7 @@ from viewcast.forecasting.torch_runner import TorchRunner
 from viewcast.models.network import Network, Tensors
 from viewcast.models.observations import Observations, Scene, futures, observe
 from viewcast.models.runner import NetworkModel
-from viewcast.sphere.directions import Directions, great_circle_rad
+from viewcast.sphere.directions import Directions, Floats, great_circle_rad
 
 ValidationWindows = list[tuple[Observations, Directions]]
 
@@ -31,21 +30,32 @@ def batch_loss(network: Network, batch: Tensors) -> Tensor:
     return network.loss(network_inputs(network, batch), batch["future"])
 
 
-def validation_windows(dataset: Dataset, most: int) -> ValidationWindows:
+def validation_windows(
+    dataset: Dataset,
+    most: int,
+    audience_size: int | None = None,
+    videos: Container[str] | None = None,
+) -> ValidationWindows:
     """About `most` of the `val` viewers' benchmark windows, spread evenly, by video."""
     windows = []
     for video, moments in part_windows(dataset, "val", most).items():
-        scene = Scene(dataset.audience(video), dataset.content_of([v for v, _ in moments]))
+        if videos is not None and video not in videos:
+            continue
+        content = dataset.content_of([viewing for viewing, _ in moments])
+        scene = Scene(dataset.audience(video, audience_size), content)
         windows.append((observe(moments, scene), futures(moments)))
     return windows
 
 
-def long_od(network: Network, maps: str, datasets: Sequence[ValidationWindows]) -> float:
-    """Long OD through the code that serves forecasts, averaged over the datasets."""
+def long_errors(network: Network, maps: str, windows: ValidationWindows) -> list[Floats]:
+    """Each window's long OD, by video, through the code that serves forecasts."""
     model = NetworkModel(network.signature, maps, TorchRunner(network))
-    with torch.no_grad():
-        errors = [
-            [great_circle_rad(model(seen).path, future)[:, LONG] for seen, future in windows]
-            for windows in datasets
-        ]
-    return float(np.mean([np.concatenate(dataset).mean() for dataset in errors]))
+    return [
+        great_circle_rad(model(seen).directions(), future)[:, LONG].mean(1)
+        for seen, future in windows
+    ]
+
+
+def long_od(network: Network, maps: str, datasets: Sequence[ValidationWindows]) -> float:
+    """Averaged over the datasets."""
+    return float(np.mean([np.concatenate(long_errors(network, maps, w)).mean() for w in datasets]))

@@ -12,10 +12,10 @@ from rich.progress import track
 from torch import Tensor
 
 from viewcast.errors import ViewcastError
-from viewcast.files import StrPath
+from viewcast.files import StrPath, check_folder
 from viewcast.media.analysis import locate, media_files
 from viewcast.media.saliency.backbone import DEFAULT_BACKBONE, PATCH_GRID, Backbone
-from viewcast.media.saliency.head import Head, HeadConfig, consistency_loss
+from viewcast.media.saliency.head import CONFIG_FILE, Head, HeadConfig, consistency_loss
 from viewcast.media.saliency.method import CLIP_STEPS, clips
 from viewcast.media.video import Video
 from viewcast.models.network import Recipe
@@ -55,6 +55,8 @@ def train_saliency_head(
 
     Clips are one second long. The last 15% are held out, and choose the weights that are kept.
     """
+    budget = Budget(steps, minutes)
+    check_folder(output, CONFIG_FILE)
     videos = [Video(path, projection) for path in media_files(media)]
     frozen = Backbone(locate(backbone) or DEFAULT_BACKBONE)
     with tempfile.TemporaryFile() as file:
@@ -83,7 +85,7 @@ def train_saliency_head(
 
         torch.manual_seed(seed)
         head = Head(HeadConfig(backbone=frozen.name, width=frozen.width))
-        state = fit(head, batches, loss, validate, RECIPE, budget=Budget(steps, minutes), seed=seed)
+        state = fit(head, batches, loss, validate, RECIPE, budget=budget, seed=seed)
     if accelerator().is_main_process:
         head.save(output)
     return state

@@ -1,6 +1,7 @@
 """Endless batches of training windows, in which no viewer is ever part of their own audience."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import count
@@ -16,13 +17,14 @@ from viewcast.models.network import Preset
 from viewcast.models.observations import Scene, futures, observe, unbroken_runs
 from viewcast.models.runner import Arrays
 from viewcast.models.signature import Signature
-from viewcast.sphere.directions import Ints
+from viewcast.sphere.directions import Ints, turn_matrices
 from viewcast.traces.audience import Audience
 from viewcast.traces.clock import HISTORY_STEPS, HORIZON_STEPS
 from viewcast.traces.table import Viewing
 
 _POOL_WINDOWS = 65_536
 _POOL_BYTES = 400e6
+_DIRECTIONS = {"history", "gaze", "future"}
 _MIRROR = np.array([1.0, -1.0, 1.0])
 
 
@@ -48,7 +50,10 @@ class WindowSampler:
         preset: Preset,
         maps: str,
         seed: int,
+        withheld: Mapping[Dataset, frozenset[str]] | None = None,
     ) -> None:
+        """The content of `withheld` videos is never shown."""
+        self._withheld = withheld or {}
         self._signature, self._preset, self._maps, self._seed = signature, preset, maps, seed
         self._reads_audience = "ring" in signature.inputs or maps == FROM_AUDIENCE
         self._videos: list[_Video] = []
@@ -116,10 +121,13 @@ class WindowSampler:
         targets = [video.targets[i] for i in rng.permutation(len(video.targets))[:wanted]]
         audience = self._audience(video, targets, mirrored, rng) if self._reads_audience else None
         content = video.dataset.content_of(video.viewings) if self._signature.maps else None
-        if rng.random() < thin / 5:
+        hidden = video.viewings[0].video in self._withheld.get(video.dataset, ())
+        if rng.random() < thin / 5 or hidden:
             content = None
         scene = Scene(audience, content, live=rng.random() < thin / 5, mirrored=mirrored)
         targets = [_joined_late(v, rng) if rng.random() < thin / 3 else v for v in targets]
+        if thin and rng.random() < thin:
+            targets = [replace(viewing, gaze=None) for viewing in targets]
         chosen, order, steps = _choose(_mirror(targets, mirrored), moments, group, rng)
 
         cut_short = rng.random(order.size) < thin / 10
@@ -128,7 +136,8 @@ class WindowSampler:
         windows = viewer_inputs(self._signature, observations)
         windows["future"] = into_frame(self._signature, observations, futures(chosen))
         by_moment = {name: values[order] for name, values in windows.items()}
-        return by_moment | map_inputs(self._signature, self._maps, scene, steps)
+        drawn = by_moment | map_inputs(self._signature, self._maps, scene, steps)
+        return _turned(drawn, self._signature, rng) if self._preset.turn else drawn
 
     def _audience(
         self, video: _Video, targets: list[Viewing], mirrored: bool, rng: np.random.Generator
@@ -170,6 +179,22 @@ def _choose(
 
 def _joined_late(viewing: Viewing, rng: np.random.Generator) -> Viewing:
     return viewing.cut(slice(rng.choice(_usable(viewing)) * 2 // 3, None))
+
+
+def _turned(drawn: Arrays, signature: Signature, rng: np.random.Generator) -> Arrays:
+    """All that is in the video's frame, turned right by a whole number of each map's columns."""
+    turns = math.gcd(*(window.cols for window in signature.maps.values())) or 360
+    share = rng.integers(turns) / turns
+    matrix = turn_matrices(np.array([math.tau * share]))[0]
+    turned = {
+        str(name): np.roll(drawn[name], round(share * window.cols), axis=3)
+        for name, window in signature.maps.items()
+    }
+    if signature.frame == "video":
+        turned |= {name: drawn[name] @ matrix for name in drawn.keys() & _DIRECTIONS}
+    if "heading" in drawn:
+        turned["heading"] = drawn["heading"] @ matrix[:2, :2].T
+    return drawn | turned
 
 
 def _mirror(viewings: list[Viewing], mirrored: bool) -> list[Viewing]:

@@ -67,6 +67,12 @@ def _card(config: RunConfig) -> str:
         f"{training.hardware}, seed {training.seed}",
         "Long OD on `val`": f"{training.val_long_od:.3f} rad (a sample; mean of the datasets)",
     }
+    if training.kept_step not in (None, training.steps):
+        facts["Weights kept"] = f"those of step {training.kept_step:,}, which no later one beat"
+    if training.teachers:
+        facts["Taught by"] = f"{training.teachers} other runs"
+    if training.content_counts:
+        facts["Content counts"] = training.content_counts
     rows = "".join(f"| {name} | {value} |\n" for name, value in facts.items())
     return (
         f"# {config.model}\n\n"

@@ -3,7 +3,7 @@
 import inspect
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from viewcast.errors import ViewcastError, first_problem
 from viewcast.evaluation.splits import Dataset
 from viewcast.files import StrPath
 from viewcast.forecasting.loading import bundled_models, locate
-from viewcast.forecasting.runs import RunConfig, TrainingRecord
+from viewcast.forecasting.runs import RunConfig, TrainingRecord, pack_fingerprints
 from viewcast.forecasting.torch_runner import load_network
 from viewcast.models.maps import FROM_AUDIENCE, NO_MAPS, kind_of
 from viewcast.models.network import Network, Preset
@@ -59,15 +59,15 @@ def choose_start(
         else:
             init = name
     earlier = None if init is None else RunConfig.read(locate(init))
-    if earlier is not None and (leak := _leak(earlier, datasets)):
-        raise ViewcastError(
-            f"{init} was trained on {leak}. Use the split that it was trained with."
-        )
+    if init is not None and earlier is not None:
+        _refuse_leak(init, earlier, datasets)
 
     inherited = (
         earlier.training.preset if earlier and earlier.training.preset in kind.presets else None
     )
     preset_name = preset_name or inherited or next(iter(kind.presets))
+    if name == "crowd" and maps != NO_MAPS and any(data.content for data in datasets):
+        settings = {"content": True, "thin_audience": 0.8, **settings}
     preset = _preset(kind, preset_name, earlier, settings)
     torch.manual_seed(seed)
     if init is None or earlier is None:
@@ -80,9 +80,7 @@ def choose_start(
                 f"{name} cannot be built with {dict(settings)}: {first_problem(error)}"
             ) from None
     else:
-        network = load_network(
-            locate(init), earlier.model_copy(update={"network": preset.config}), kind
-        )
+        network = _inherit(kind, locate(init), earlier, preset.config)
     started_from = (
         None if init is None else f"the bundled {name}" if init == name else Path(init).name
     )
@@ -94,6 +92,41 @@ def choose_start(
         fingerprints=earlier.fingerprints if earlier else "",
     )
     return Start(network, preset, config)
+
+
+def taught(start: Start, teachers: Mapping[str, RunConfig], datasets: Sequence[Dataset]) -> Start:
+    """A student counts as having seen all that its teachers have."""
+    if start.config.model != "crowd":
+        raise ViewcastError("Only crowd takes teachers. For diffvp, use `viewcast distill`.")
+    for run, config in teachers.items():
+        _refuse_leak(run, config, datasets)
+    seen = start.config.trained_on.union(*(config.trained_on for config in teachers.values()))
+    training = start.config.training.model_copy(update={"teachers": len(teachers)})
+    # Built anew, as a copy would keep the decoded fingerprints of the old one.
+    fields = start.config.model_dump(exclude={"fingerprints", "training"})
+    config = RunConfig(**fields, fingerprints=pack_fingerprints([], seen), training=training)
+    return replace(start, config=config)
+
+
+def _refuse_leak(run: StrPath, config: RunConfig, datasets: Sequence[Dataset]) -> None:
+    if leak := _leak(config, datasets):
+        raise ViewcastError(
+            f"{run} was trained on {leak}. Use the split that it was trained with; "
+            "`viewcast split` writes a table's own."
+        )
+
+
+def _inherit(
+    kind: type[Network], run: Path, earlier: RunConfig, arguments: dict[str, Any]
+) -> Network:
+    """The run's weights. `crowd` may gain or lose its reader of content, which starts silent."""
+    stored = {"content": earlier.network["content"]} if earlier.model == "crowd" else {}
+    loaded = load_network(run, earlier.model_copy(update={"network": arguments | stored}), kind)
+    if arguments == arguments | stored:
+        return loaded
+    network = kind(**arguments)
+    network.load_state_dict(loaded.state_dict(), strict=False)
+    return network
 
 
 def _check_tables_agree(datasets: Sequence[Dataset]) -> None:
@@ -142,6 +175,8 @@ def _preset(
         if key not in fields and key not in arguments:
             known = ", ".join([*arguments, *fields.keys() - {"config"}])
             raise ViewcastError(f"There is no setting {key!r}. Choose from: {known}.")
+        if isinstance(getattr(arguments.get(key), "default", None), bool) and value not in (0, 1):
+            raise ViewcastError(f"The setting {key} is {value!r}. Give true or false.")
         (fields if key in fields else fields["config"])[key] = value
     try:
         return Preset.model_validate(fields)

@@ -4,7 +4,16 @@ from typing import Annotated
 
 import typer
 
-from viewcast.cli.options import ContentOption, Direction, DirectionOption, SeedOption
+from viewcast.cli.options import (
+    ContentOption,
+    Direction,
+    DirectionOption,
+    MinutesOption,
+    SeedOption,
+    SplitsOption,
+    StepsOption,
+    TablesArgument,
+)
 from viewcast.errors import require_extra
 
 
@@ -17,25 +26,19 @@ class Method(StrEnum):
 RunArgument = Annotated[
     str, typer.Argument(metavar="RUN", help="A diffvp run's folder, or diffvp for the bundled one.")
 ]
-SourcesArgument = Annotated[
-    list[str], typer.Argument(metavar="TRACES...", help="Logs or datasets.")
-]
 OutputOption = Annotated[Path, typer.Option("--output", "-o", help="The new run's folder.")]
-SplitsOption = Annotated[
-    list[Path] | None, typer.Option(help="One for each table. Default: seeded, by viewer.")
-]
 SamplesOption = Annotated[int | None, typer.Option(help="Paths a forecast. Default: the run's.")]
 
 
 def distill(
     run: RunArgument,
-    sources: SourcesArgument,
+    sources: TablesArgument,
     output: OutputOption,
     split: SplitsOption = None,
     sample_steps: Annotated[int, typer.Option(min=1, max=4, help="The student's steps.")] = 1,
     samples: SamplesOption = None,
-    minutes: Annotated[float | None, typer.Option(help="Time budget.")] = None,
-    steps: Annotated[int | None, typer.Option(help="Step budget, which repeats exactly.")] = None,
+    minutes: MinutesOption = None,
+    steps: StepsOption = None,
     content: ContentOption = None,
     direction: DirectionOption = Direction.HEAD,
     seed: SeedOption = 0,
@@ -60,7 +63,7 @@ def distill(
 
 def sampler(
     run: RunArgument,
-    sources: SourcesArgument,
+    sources: TablesArgument,
     output: OutputOption,
     split: SplitsOption = None,
     method: Annotated[Method, typer.Option(help="How to sample.")] = Method.DDIM,

@@ -11,8 +11,10 @@ from viewcast.cli.options import (
     Direction,
     DirectionOption,
     JsonOption,
+    MaxWindowsOption,
     ModelsOption,
     Part,
+    PartOption,
     ReportOption,
     SeedOption,
     SplitOption,
@@ -31,7 +33,7 @@ def evaluate(
         list[Path] | None,
         typer.Option(metavar="FILE", help="A table of forecasts made elsewhere. Repeatable."),
     ] = None,
-    part: Annotated[Part, typer.Option(help="Choose settings on val; report on test.")] = Part.TEST,
+    part: PartOption = Part.TEST,
     audience_size: Annotated[
         int | None, typer.Option(min=0, help="Give models only this many earlier viewers.")
     ] = None,
@@ -39,7 +41,7 @@ def evaluate(
         bool, typer.Option("--live", help="The audience is known only up to the present.")
     ] = False,
     best_of: Annotated[int, typer.Option(help="Also judge this many sampled paths.")] = 0,
-    max_windows: Annotated[int | None, typer.Option(min=1, help="Score an even sample.")] = None,
+    max_windows: MaxWindowsOption = None,
     content: ContentOption = None,
     direction: DirectionOption = Direction.HEAD,
     as_json: JsonOption = False,

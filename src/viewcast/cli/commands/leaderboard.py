@@ -3,7 +3,13 @@ from typing import Annotated
 
 import typer
 
-from viewcast.cli.options import ContentOption, Direction, DirectionOption, SplitsOption
+from viewcast.cli.options import (
+    ContentOption,
+    Direction,
+    DirectionOption,
+    MaxWindowsOption,
+    SplitsOption,
+)
 from viewcast.errors import require_extra
 
 
@@ -11,21 +17,24 @@ def leaderboard(
     output: Annotated[Path, typer.Option("--output", "-o", help="For the runs and the results.")],
     sources: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[TRACES]...", help="Logs or datasets. Default: the public ones."),
+        typer.Argument(metavar="TRACES", help="Logs or datasets. Default: the public ones."),
     ] = None,
     split: SplitsOption = None,
     models: Annotated[
         list[str] | None,
-        typer.Option("--model", help="A name, bundled:NAME or file.py:Class. Default: all."),
+        typer.Option(
+            "--model",
+            metavar="MODEL",
+            help="A name or file.py:Class to train, or bundled:NAME or a run's folder to score as "
+            "it is. Repeatable. Default: all.",
+        ),
     ] = None,
     cpu_minutes: Annotated[
         float, typer.Option(help="Processor time for each run, summed over the cores.")
     ] = 10.0,
     preset: Annotated[str, typer.Option(help="'small' or 'paper'.")] = "small",
     seeds: Annotated[int, typer.Option(min=1, help="Runs of each model to average.")] = 1,
-    max_windows: Annotated[
-        int | None, typer.Option(min=1, help="Score an even sample of about this many.")
-    ] = None,
+    max_windows: MaxWindowsOption = None,
     content: ContentOption = None,
     direction: DirectionOption = Direction.HEAD,
     train: Annotated[

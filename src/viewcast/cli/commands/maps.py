@@ -68,7 +68,7 @@ def audience(
     from viewcast.media.sources import audience_maps
 
     dataset = Dataset.open(source, split, direction=direction.value)
-    earlier = dataset.traces.select(viewers=dataset.split.train.viewers)
+    earlier = dataset.training_viewers
     if not len(earlier):
         raise ViewcastError(
             f"{source} has none of the split's train viewers. Is it the right split?"

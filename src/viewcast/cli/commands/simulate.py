@@ -13,6 +13,7 @@ from viewcast.cli.options import (
     JsonOption,
     ModelsOption,
     Part,
+    PartOption,
     ReportOption,
     SeedOption,
     SplitOption,
@@ -39,7 +40,7 @@ def simulate(
     video: VideoOption = None,
     split: SplitOption = None,
     models: ModelsOption = None,
-    part: Annotated[Part, typer.Option(help="Choose settings on val; report on test.")] = Part.TEST,
+    part: PartOption = Part.TEST,
     buffer: Annotated[
         float, typer.Option(help="Most seconds buffered. uniform and plan always keep 40.")
     ] = 40.0,
@@ -93,11 +94,13 @@ def simulate(
         typer.echo(json.dumps(result.summary(), indent=2))
     else:
         from viewcast.cli.output import print_table
-        from viewcast.streaming.tables import result_tables
+        from viewcast.reports.savings import caution, headline
+        from viewcast.reports.simulation_tables import result_tables
 
         typer.echo(result.description + "\n")
         for table in result_tables(result):
             print_table(*table)
+        typer.echo(f"{headline(result)}\n{caution(result)}".strip())
 
 
 def register(app: typer.Typer) -> None:

@@ -7,9 +7,11 @@ from viewcast.cli.options import (
     ContentOption,
     Direction,
     DirectionOption,
+    MinutesOption,
     SeedOption,
     SettingsOption,
     SplitsOption,
+    StepsOption,
     TablesArgument,
     parse_settings,
 )
@@ -29,9 +31,12 @@ def train(
     preset: Annotated[
         str | None, typer.Option(help="Start this preset from random weights.")
     ] = None,
-    minutes: Annotated[float | None, typer.Option(help="Time budget.")] = None,
-    steps: Annotated[int | None, typer.Option(help="Step budget, which repeats exactly.")] = None,
+    minutes: MinutesOption = None,
+    steps: StepsOption = None,
     init: Annotated[str | None, typer.Option(help="Start from this run's weights.")] = None,
+    teacher: Annotated[
+        list[str] | None, typer.Option(help="For crowd: a run to learn from. Repeatable.")
+    ] = None,
     content: ContentOption = None,
     maps: Annotated[
         str | None, typer.Option(help="Without --content: 'audience' (default) or 'none'.")
@@ -53,6 +58,7 @@ def train(
         direction=direction.value,
         preset=preset,
         init=init,
+        teachers=teacher or (),
         settings=parse_settings(settings),
         steps=steps,
         minutes=minutes,

@@ -10,6 +10,8 @@ from viewcast.traces.clock import HISTORY_STEPS, HORIZON_STEPS
 def small(config: dict[str, Any], **recipe: Any) -> Preset:
     """A size and schedule that get close to their best within a minute of one core."""
     usual = {"batch_size": 64, "learning_rate": 8e-3, "averaging": 0.99, "validation_windows": 1000}
+    if "viewers_per_moment" in recipe:
+        usual["moments_per_draw"] = 48
     return Preset.model_validate(usual | recipe | {"config": config | {"moves": True}})
 
 

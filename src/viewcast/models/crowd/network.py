@@ -1,13 +1,22 @@
-"""The network of `crowd`: one best path, and a mixture over the sphere for every step."""
+"""The network of `crowd`: a best path, five candidates, and a mixture for every step."""
 
 import math
+from collections.abc import Callable
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize, relu, softplus
+from torch.nn.functional import gelu
 
+from viewcast.models.crowd.cues import MAPS, Cues
 from viewcast.models.crowd.features import OWN_FEATURES, RING, RING_CHANNELS
+from viewcast.models.crowd.losses import (
+    angles_deg,
+    draw,
+    expected_distance,
+    nearest_distance,
+    surprise,
+)
 from viewcast.models.network import Network, Preset, Tensors, great_circle
 from viewcast.models.signature import Signature
 from viewcast.traces.clock import HISTORY_STEPS, HORIZON_STEPS
@@ -17,7 +26,8 @@ _PRESENT = slice(3 * HISTORY_STEPS - 3, 3 * HISTORY_STEPS)
 _FIELDS = 5
 _KNOTS = (1, 2, 4, 7, 11, 15, 20, 25)
 _LOSS_STRIDE = 5
-_PITCH_LEEWAY = math.radians(20)
+_CANDIDATES = 5
+_TEACHERS_SHARE = 0.8
 _NEAR = slice(0, 7)
 
 
@@ -39,7 +49,8 @@ def _between_knots() -> Tensor:
 class Crowd(Network):
     """Each sector of the ring proposes a blob, and a few more follow the viewer's own motion."""
 
-    signature = Signature(inputs=("ring", "own"))
+    # A path that changes sides would otherwise pass over a pole.
+    signature = Signature(inputs=("ring", "own"), pitch_leeway_deg=20)
     presets: ClassVar[dict[str, Preset]] = {
         "base": Preset(
             steps=22_000,
@@ -50,6 +61,7 @@ class Crowd(Network):
             averaging=0.998,
             mixed_precision=True,
             thin_audience=0.4,
+            moments_per_draw=128,
         )
     }
     blob_origin: Tensor
@@ -59,24 +71,38 @@ class Crowd(Network):
     blend: Tensor
 
     def __init__(
-        self, width: int = 64, hidden: int = 192, own_blobs: int = 4, dropout: float = 0.15
+        self,
+        width: int = 64,
+        hidden: int = 192,
+        own_blobs: int = 4,
+        dropout: float = 0.15,
+        content: bool = False,
     ) -> None:
+        """With `content` it also reads saliency and audio maps."""
         super().__init__()
         self.own_blobs = own_blobs
         self.dropout = nn.Dropout(dropout)
         self.motion = nn.Linear(OWN_FEATURES, hidden)
-        self.read = nn.Linear(2 * RING_CHANNELS, width)
+        self.read = nn.Linear(2 * RING_CHANNELS, width, bias=False)
         self.places = nn.Parameter(0.3 * torch.randn(2, _SECTORS, width))
         self.motion_to_ring = nn.Linear(hidden, width)
-        self.mix = nn.Linear(width, width // 2)
+        self.mix = nn.Linear(width, width // 2, bias=False)
         self.summarise = nn.Linear(_SECTORS * (width // 2), hidden)
         self.think = nn.Linear(hidden, hidden)
         self.thought_to_ring = nn.Linear(hidden, width)
-        self.refine = nn.Linear(width // 2, width)
+        self.refine = nn.Linear(width // 2, width, bias=False)
         self.decide = nn.Linear(hidden, hidden)
         self.sector_head = _curve_head(width, _FIELDS)
         self.own_head = _curve_head(hidden, own_blobs * _FIELDS)
-        self.path_head = _curve_head(hidden, 3)
+        self.paths_head = _curve_head(hidden, 3 * (1 + _CANDIDATES))
+        with torch.no_grad():
+            sideways = self.paths_head.bias.view(1 + _CANDIDATES, len(_KNOTS), 3)[1:, :, 1]
+            sideways += torch.linspace(-1.5, 1.5, _CANDIDATES)[:, None]
+        self.cues = Cues(_SECTORS, width) if content else None
+        if content:
+            self.signature = self.signature.model_copy(
+                update={"inputs": ("ring", "own", "heading"), "maps": MAPS}
+            )
 
         reach = (torch.arange(1, HORIZON_STEPS + 1) / HORIZON_STEPS)[:, None] ** 0.8
         origin, scale = torch.zeros(2, _FIELDS, HORIZON_STEPS, _SECTORS + own_blobs)
@@ -99,74 +125,60 @@ class Crowd(Network):
         for name, constant in constants.items():
             self.register_buffer(name, constant, persistent=False)
 
-    def forward(self, ring: Tensor, own: Tensor, steps: slice = slice(None)) -> Tensors:
+    def encode(self, **maps: Tensor) -> Tensor:
+        assert self.cues is not None
+        return self.cues.encode(maps)
+
+    def forward(
+        self,
+        ring: Tensor,
+        own: Tensor,
+        heading: Tensor | None = None,
+        scene: Tensor | None = None,
+        steps: slice = slice(None),
+    ) -> Tensors:
         """`steps` chooses those of the mixture to compute."""
-        motion = relu(self.motion(own))
+        motion = gelu(self.motion(own))
         sectors = self.read(ring.transpose(1, 2).reshape(-1, _SECTORS, 2 * RING_CHANNELS))
-        sectors = relu(sectors + self.places[0].to(sectors) + self.motion_to_ring(motion)[:, None])
-        sectors = relu(self.mix(sectors))
-        thought = relu(motion + self.summarise(self.dropout(sectors.flatten(1))))
-        thought = thought + relu(self.think(thought))
+        if self.cues is not None:
+            sectors = sectors + self.cues(scene, heading, own).to(sectors)
+        sectors = gelu(sectors + self.places[0].to(sectors) + self.motion_to_ring(motion)[:, None])
+        sectors = gelu(self.mix(sectors))
+        thought = gelu(motion + self.summarise(self.dropout(sectors.flatten(1))))
+        thought = thought + gelu(self.think(thought))
         hint = self.places[1].to(sectors) + self.thought_to_ring(thought)[:, None]
-        sectors = relu(self.refine(sectors) + hint)
-        thought = thought + relu(self.decide(thought))
+        sectors = gelu(self.refine(sectors) + hint)
+        thought = thought + gelu(self.decide(thought))
+
+        present = own[:, _PRESENT].reshape(-1, 1, 1, 3)
+        moves = self.paths_head(thought).reshape(-1, 1 + _CANDIDATES, len(_KNOTS), 3)
+        paths = present + (self.reach * self.blend) @ moves
 
         own_blobs = self.own_head(thought).unflatten(1, (self.own_blobs, -1))
         knots = torch.cat([self.sector_head(sectors), own_blobs], dim=1).transpose(1, 2)
         knots = torch.unflatten(knots, 1, (_FIELDS, len(_KNOTS)))
-        moves = self.path_head(thought).unflatten(1, (3, len(_KNOTS))).transpose(1, 2)
-        present = own[:, None, _PRESENT]
-        path = present + (self.reach * self.blend) @ moves
         blobs = (self.blend[steps] @ knots) * self.blob_scale[:, steps] + self.blob_origin[:, steps]
         logits, yaw, pitch, spreads = torch.split(blobs, [1, 1, 1, 2], dim=1)
-        pitch = pitch + present[:, :, None, 2:].clamp(-1, 1).asin() * self.pitch_carry
+        pitch = pitch + present[..., 2:].clamp(-1, 1).asin() * self.pitch_carry
         fields = [logits.softmax(-1), yaw, pitch, spreads.clamp(-0.7, 3.7).exp()]
-        if not self.training:
-            path = _near_pitch(path, (fields[0] * pitch).sum(-1).transpose(1, 2))
-        return {"path": path, "mixture": torch.cat(fields, dim=1)}
+        return {"path": paths[:, 0], "candidates": paths[:, 1:], "mixture": torch.cat(fields, 1)}
 
-    def loss(self, inputs: Tensors, future: Tensor) -> Tensor:
+    def loss(
+        self, inputs: Tensors, future: Tensor, teacher: Callable[[slice], Tensor] | None = None
+    ) -> Tensor:
+        """A `teacher` gives its mixture at some steps, and takes most of the truth's place."""
         # Neighbouring steps teach the mixture nearly the same, so each batch scores only a few.
         steps = slice(int(torch.randint(_LOSS_STRIDE, ())), None, _LOSS_STRIDE)
         outputs = self(**inputs, steps=steps)
         path, mixture = outputs["path"], outputs["mixture"]
+        likelihood = surprise(mixture, *angles_deg(future[:, steps])).mean()
+        believed = mixture.detach()
+        if teacher is not None:
+            believed = teacher(steps)
+            likelihood = likelihood.lerp(surprise(mixture, *draw(believed)).mean(), _TEACHERS_SHARE)
         # Far ahead, one viewer's truth is so noisy that the path would learn it by heart. There it
         # learns the mixture's median instead, which scores better on `val`.
         near = (great_circle(path[:, _NEAR], future[:, _NEAR]) / self.reach[_NEAR, 0].sqrt()).mean()
-        expected = _expected_distance(path[:, steps], mixture.detach()).mean()
-        return _surprise(mixture, future[:, steps]).mean() + near + 4 * expected
-
-
-def _near_pitch(path: Tensor, expected_deg: Tensor) -> Tensor:
-    """Hold the path near the expected pitch.
-
-    When any yaw is possible, a pole is as near to the truth as anywhere, but nobody looks there.
-    """
-    level, height = torch.split(path, [2, 1], dim=-1)
-    across = level.square().sum(-1, keepdim=True).sqrt().clamp(min=1e-6)
-    expected = expected_deg.clamp(-90, 90) * (math.pi / 180)
-    pitch = expected + ((height / across).atan() - expected).clamp(-_PITCH_LEEWAY, _PITCH_LEEWAY)
-    return torch.cat([level * (pitch.cos() / across), pitch.sin()], dim=-1)
-
-
-def _expected_distance(path: Tensor, mixture: Tensor) -> Tensor:
-    """Radians from the path to a draw from the mixture, with each blob's spread as a floor."""
-    weight = mixture[:, 0]
-    yaw, pitch, yaw_spread, pitch_spread = mixture[:, 1:].deg2rad().unbind(1)
-    x, y, z = normalize(path.float(), dim=-1)[..., None].unbind(-2)
-    cos = pitch.cos() * (x * yaw.cos() - y * yaw.sin()) + z * pitch.sin()
-    squared = (cos * (1 - 1e-6)).acos().square() + 2 * (yaw_spread.square() + pitch_spread.square())
-    return (weight * squared.sqrt()).sum(-1)
-
-
-def _surprise(mixture: Tensor, future: Tensor) -> Tensor:
-    """Negative log density of the true yaw and pitch at every step."""
-    weight, yaw, pitch, yaw_spread, pitch_spread = mixture.unbind(1)
-    x, y, z = future[..., None].unbind(-2)
-    yaw_off = torch.atan2(-y, x).rad2deg() - yaw
-    yaw_z = (yaw_off - 360 * (yaw_off.detach() / 360).round()) / yaw_spread
-    pitch_z = (z.clamp(-1, 1).asin().rad2deg() - pitch) / pitch_spread
-    logistic = yaw_z + pitch_z - 2 * (softplus(yaw_z) + softplus(pitch_z))
-    blobs = logistic + ((weight + 1e-9) / (yaw_spread * pitch_spread)).log()
-    # Far blobs count for nothing, and left alone their subnormal gradients slow a CPU down.
-    return -blobs.maximum(blobs.detach().amax(-1, keepdim=True) - 20).logsumexp(-1)
+        far = expected_distance(path[:, steps], believed).mean()
+        covering = nearest_distance(outputs["candidates"], future, steps).mean()
+        return likelihood + near + 4 * far + 0.5 * covering

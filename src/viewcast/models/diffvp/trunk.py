@@ -8,23 +8,18 @@ from torch import Tensor, nn
 from torch.nn.functional import relu
 
 from viewcast.models.diffvp.design import Design
+from viewcast.models.layers.attention import Attention
 
 
-class Attention(nn.Module):
-    """Eq. 9-10: multi-head attention from each of `queries` to `others`."""
+class MaskedAttention(Attention):
+    """Eq. 9-10, written out, with an optional mask to add to the scores."""
 
     def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.heads, self.scale = heads, (width // heads) ** -0.5
-        self.query = nn.Linear(width, width)
-        self.key_value = nn.Linear(width, 2 * width)
-        self.out = nn.Linear(width, width)
+        super().__init__(width, heads)
+        self.scale = (width // heads) ** -0.5
 
-    def forward(self, queries: Tensor, others: Tensor, mask: Tensor | None = None) -> Tensor:
-        query, key, value = (
-            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for part in (self.query(queries), *self.key_value(others).chunk(2, dim=-1))
-        )
+    def forward(self, queries: Tensor, context: Tensor, mask: Tensor | None = None) -> Tensor:
+        query, key, value = self.project(queries, context)
         scores = query @ key.transpose(2, 3) * self.scale
         weights = (scores if mask is None else scores + mask.to(scores)).softmax(-1)
         result: Tensor = self.out((weights @ value).transpose(1, 2).flatten(2))
@@ -34,7 +29,7 @@ class Attention(nn.Module):
 class TransformerLayer(nn.Module):
     def __init__(self, width: int, heads: int, feedforward: int) -> None:
         super().__init__()
-        self.attend = Attention(width, heads)
+        self.attend = MaskedAttention(width, heads)
         self.norm = nn.LayerNorm(width)
         self.think = nn.Sequential(
             nn.LayerNorm(width),
@@ -108,7 +103,8 @@ class _Exchange(nn.Module):
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.from_saliency, self.from_path = Attention(width, heads), Attention(width, heads)
+        self.from_saliency = MaskedAttention(width, heads)
+        self.from_path = MaskedAttention(width, heads)
         # Open gates let both inputs through from the first step of training.
         nn.init.ones_(self.from_saliency.out.bias)
         nn.init.ones_(self.from_path.out.bias)

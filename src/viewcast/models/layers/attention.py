@@ -21,12 +21,16 @@ class Attention(nn.Module):
         self.key_value = nn.Linear(width, 2 * width)
         self.out = nn.Linear(width, width)
 
-    def forward(self, queries: Tensor, context: Tensor) -> Tensor:
+    def project(self, queries: Tensor, context: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Queries, keys and values, each (n, heads, tokens, width / heads)."""
         query, key, value = (
             part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for part in (self.query(queries), *self.key_value(context).chunk(2, dim=-1))
         )
-        found = scaled_dot_product_attention(query, key, value)
+        return query, key, value
+
+    def forward(self, queries: Tensor, context: Tensor) -> Tensor:
+        found = scaled_dot_product_attention(*self.project(queries, context))
         mixed: Tensor = self.out(torch.cat(found.unbind(1), dim=-1))
         return mixed
 

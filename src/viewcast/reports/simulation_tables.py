@@ -1,7 +1,6 @@
 """A simulation's figures as tables of text, for the terminal and for the HTML report."""
 
-from typing import Any
-
+from viewcast.reports.scores import with_interval
 from viewcast.streaming.results import COMPARED, Simulation
 
 _DIGITS = {"qoe": 3, "viewport_quality": 3, "stall_s": 1, "megabits": 1}
@@ -23,7 +22,7 @@ def result_tables(simulation: Simulation) -> list[tuple[str, list[str], list[lis
         for name, figures in summary.items()
     ]
     pairs = [
-        [name, *(_difference(figures, key) for key in COMPARED)]
+        [name, *(with_interval(figures, key, f"+z,.{_DIGITS[key]}f") for key in COMPARED)]
         for name, figures in summary[first]["versus"].items()
     ]
     return [
@@ -39,9 +38,3 @@ def result_tables(simulation: Simulation) -> list[tuple[str, list[str], list[lis
             pairs,
         ),
     ]
-
-
-def _difference(figures: dict[str, Any], key: str) -> str:
-    style, interval = f"+z,.{_DIGITS[key]}f", figures[f"{key}_interval"]
-    around = "" if interval is None else f" ({interval[0]:{style}} to {interval[1]:{style}})"
-    return f"{figures[key]:{style}}{around}"

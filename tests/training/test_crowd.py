@@ -1,0 +1,145 @@
+"""`crowd` with content, and with teachers."""
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from builders import rows, wandering
+from scipy import stats
+
+import viewcast as vc
+from viewcast.evaluation.splits import Dataset, Split
+from viewcast.forecasting.runs import RunConfig
+from viewcast.models.crowd.cues import MAPS, Cues
+from viewcast.models.crowd.features import OWN_FEATURES, VIEWERS_NOW
+from viewcast.models.crowd.losses import draw
+from viewcast.models.crowd.network import Crowd
+from viewcast.models.inputs import viewer_inputs
+from viewcast.models.network import Preset
+from viewcast.models.observations import Scene, observe
+from viewcast.sphere.directions import wrap_deg
+from viewcast.training.content_trust import clearly_lower, judged_videos
+from viewcast.training.objective import batch_loss
+from viewcast.training.sampling import WindowSampler
+from viewcast.training.starting import choose_start
+from viewcast.training.teaching import Teachers
+
+STEPS = 200
+QUICK = {"batch_size": 128, "validation_windows": 300}
+
+
+def chased_spots(folder, shown):
+    """Viewers who turn to a spot that jumps every 3 s. The maps show it, or another one."""
+    rng, time, tables = np.random.default_rng(0), np.arange(STEPS) / 5, []
+    for video in "abcdefghi":
+        spots, decoys = rng.uniform(-180, 180, (2, STEPS // 15 + 1)).repeat(15, axis=1)[:, :STEPS]
+        apart = np.radians(np.arange(192) * 1.875 - 179 - (spots if shown else decoys)[:, None])
+        vc.Content(np.exp(20 * (np.cos(apart) - 1))[:, None].repeat(96, 1)).save(folder / video)
+        path = np.convolve(np.unwrap(spots, period=360), np.ones(4) / 4)[:STEPS]
+        tables += [rows(video, str(n), time, path + rng.normal(0, 5, STEPS), 0) for n in range(7)]
+    return Dataset.open(vc.Traces(pl.concat(tables)), content=folder)
+
+
+@pytest.mark.parametrize("shown", [True, False])
+def test_content_counts_only_where_it_helps_on_videos_that_training_did_not_see(tmp_path, shown):
+    dataset = chased_spots(tmp_path / "content", shown)
+    run = vc.train("crowd", dataset, tmp_path / "run", steps=120, settings=QUICK)
+    blind = Dataset(dataset.traces, dataset.split)
+    seeing, unseeing = (
+        vc.evaluate(data, run, audience_size=0).summary()[str(run)]["long_od"]
+        for data in (dataset, blind)
+    )
+    assert RunConfig.read(run).training.content_counts.startswith("never") != shown
+    assert seeing < 0.8 * unseeing if shown else seeing == unseeing
+
+
+def test_the_maps_of_judged_videos_never_reach_training(tmp_path):
+    dataset = chased_spots(tmp_path, shown=True)
+    start = choose_start("crowd", [dataset], None, None, QUICK, None, 0)
+    assert judged_videos(dataset) == {"a", "d", "g"}
+
+    def brightest(withheld):
+        given = (start.network.signature, start.preset, start.config.maps, 0, {dataset: withheld})
+        return next(WindowSampler([dataset], *given)(0, 0))["saliency"].max()
+
+    assert brightest(frozenset("abcdefghi")) == 0 < brightest(judged_videos(dataset))
+
+
+def test_cues_turn_with_the_viewer_and_stop_at_the_limit():
+    torch.manual_seed(0)
+    cues = Cues(sectors=12, width=8)
+    torch.nn.init.normal_(cues.add.weight)
+    maps = {name: torch.rand(1, w.steps, w.rows, w.cols) for name, w in MAPS.items()}
+    own = torch.zeros(1, OWN_FEATURES)
+    ahead = cues(cues.encode(maps), torch.tensor([[1.0, 0.0]]), own)
+    to_the_right = {name: values.roll(6, dims=3) for name, values in maps.items()}
+    turned = cues(cues.encode(to_the_right), torch.tensor([[0.0, 1.0]]), own)
+    assert torch.allclose(ahead, turned, atol=1e-4)
+
+    viewing, *others = wandering(["a"]).viewings("a")
+    cues.most_viewers.fill_(5)
+    for size in (5, 6):
+        seen = observe([(viewing, np.array([50]))], Scene(vc.Audience().add(others[:size])))
+        own = torch.as_tensor(viewer_inputs(vc.load().config.signature, seen)["own"])
+        assert own[0, VIEWERS_NOW] == pytest.approx(size / (size + 8))
+        assert cues(cues.encode(maps), torch.tensor([[1.0, 0.0]]), own).any() == (size == 5)
+
+
+def test_a_gain_on_one_video_alone_is_not_clear():
+    same = [np.ones(50)] * 8
+    assert not clearly_lower([np.zeros(50), *same[1:]], same)
+    assert clearly_lower([errors - 0.01 for errors in same], same)
+
+
+def test_draws_have_the_mixtures_distribution():
+    torch.manual_seed(0)
+    fields = torch.tensor([[0.3, 0.7], [-50, 40], [0, 10], [5, 12], [2, 2]])
+    yaw, _ = draw(fields[None, :, None].expand(4000, -1, -1, -1))
+
+    def below(x):
+        return 0.3 * stats.logistic.cdf(x, -50, 5) + 0.7 * stats.logistic.cdf(x, 40, 12)
+
+    assert stats.kstest(yaw[:, 0], below).pvalue > 0.01
+
+
+def still_viewers():
+    time = np.arange(100) / 5
+    return pl.concat(rows("v", str(n), time, 30 * n + np.sin(time + n), 0) for n in range(8))
+
+
+def test_a_student_takes_on_its_teachers_doubt():
+    # These viewers hardly move, so any doubt that the student has is the teacher's.
+    dataset = Dataset.open(vc.Traces(still_viewers()))
+    drawn = next(WindowSampler([dataset], Crowd.signature, Preset(batch_size=64), "none", 0)(0, 0))
+    batch = {name: torch.as_tensor(values) for name, values in drawn.items()}
+
+    def strays_deg(network):
+        mixture = network.eval()(batch["ring"], batch["own"])["mixture"].detach()
+        return np.abs(wrap_deg(draw(mixture.repeat(20, 1, 1, 1))[0][:, -1].numpy())).mean()
+
+    def trained(loss):
+        torch.manual_seed(0)
+        optimizer = torch.optim.Adam((student := Crowd()).parameters(), 2e-3)
+        for _ in range(80):
+            optimizer.zero_grad()
+            loss(student, batch).backward()
+            optimizer.step()
+        return strays_deg(student)
+
+    teacher = strays_deg(vc.load(runtime="torch").model.runner.network)
+    assert trained(Teachers(["crowd", "crowd"])) == pytest.approx(0.8 * teacher, rel=0.3)
+    assert trained(batch_loss) < 0.3 * teacher
+
+
+def test_a_student_counts_as_having_seen_what_its_teachers_have(cli, tmp_path):
+    dataset = Dataset.open(vc.Traces(still := still_viewers()))
+    options = {"preset": "base", "steps": 2, "settings": QUICK}
+    run = vc.train("crowd", dataset, tmp_path / "taught", teachers=["crowd"], **options)
+    assert RunConfig.read(run).trained_on > vc.load().config.trained_on
+
+    other = Dataset.open(dataset.traces, Split.by_viewer(dataset.traces.viewers, seed=3))
+    with pytest.raises(vc.ViewcastError, match="was trained on"):
+        vc.train("crowd", other, tmp_path / "leak", preset="base", teachers=[run])
+    still.write_parquet(table := tmp_path / "views.parquet")
+    refused = cli("train", "crowd", table, "--teacher", "diffvp", "-o", tmp_path / "wrong")
+    assert "cannot teach" in refused.err
