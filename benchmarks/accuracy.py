@@ -1,4 +1,4 @@
-"""Score the bundled models on the test viewers, and print the tables of docs/accuracy.md.
+"""Score the bundled models on the test viewers, and write the tables of docs/accuracy.md.
 
 python benchmarks/accuracy.py [DATA]
 """
@@ -6,6 +6,7 @@ python benchmarks/accuracy.py [DATA]
 from pathlib import Path
 
 import numpy as np
+from pages import fill_table
 from public_data import data_argument, open_dataset
 
 import viewcast
@@ -17,12 +18,10 @@ from viewcast.sphere.viewport import Tiling
 
 DATASETS = ("david", "wu", "xu_cvpr", "wu_all", "xu_cvpr_new_videos", "jin", "nasrabadi")
 MODELS = ("last-pose", "linear", "audience", "crowd")
-AUDIENCES = {
-    "0": {"audience_size": 0},
-    "1": {"audience_size": 1},
-    "5": {"audience_size": 5},
-    "all, live": {"live": True},
-}
+AUDIENCES = {str(size): {"audience_size": size} for size in (0, 1, 2, 5, 10)}
+AUDIENCES["all, live"] = {"live": True}
+PLACES = ("path", "tiles", "audiences", "paths")
+"""Where each of `measure`'s tables stands in the page."""
 
 
 def worst_calibration(figures: dict) -> str:
@@ -69,8 +68,9 @@ def measure(dataset: Dataset) -> dict[str, dict[str, str]]:
         },
         "Long OD by earlier viewers": {name: f"{f['long_od']:.3f}" for name, f in thin.items()}
         | {"all": f"{crowd['long_od']:.3f}"},
-        "Five sampled paths": {
-            "best-of-5 long OD": f"{drawn['best_long_od']:.3f}",
+        "Five paths": {
+            "best of the candidates": f"{drawn['best_candidate_long_od']:.3f}",
+            "best of the samples": f"{drawn['best_long_od']:.3f}",
             "energy score": f"{drawn['energy_score']:.3f}",
             "median / p90 speed, °/s": speeds[0],
             "the same for real viewers": speeds[1],
@@ -78,12 +78,20 @@ def measure(dataset: Dataset) -> dict[str, dict[str, str]]:
     }
 
 
+def without_gaze(dataset: Dataset) -> Dataset:
+    heads = viewcast.Traces(dataset.traces.frame.drop("gaze_u", "gaze_v"), dataset.traces.name)
+    return Dataset(heads, dataset.split)
+
+
 def main(data: Path | None) -> None:
-    results = {name: measure(open_dataset(data, name)) for name in DATASETS}
-    for title, first in results[DATASETS[0]].items():
-        rows = [[title, *first], ["---"] * (len(first) + 1)]
-        rows += [[name, *tables[title].values()] for name, tables in results.items()]
-        print("".join(f"| {' | '.join(row)} |\n" for row in rows))
+    results = {}
+    for name in DATASETS:
+        results[name] = measure(dataset := open_dataset(data, name))
+        if name == "xu_cvpr":
+            results["xu_cvpr, gaze withheld"] = measure(without_gaze(dataset))
+    for place, (title, first) in zip(PLACES, results[DATASETS[0]].items(), strict=True):
+        rows = [[name, *tables[title].values()] for name, tables in results.items()]
+        fill_table("accuracy.md", place, [title, *first], rows)
 
 
 if __name__ == "__main__":

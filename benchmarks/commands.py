@@ -1,74 +1,139 @@
-"""Time whole commands, start-up included, on generated tables of three sizes.
+"""Time whole commands, start-up included, each beside its floor or its peer.
 
-python benchmarks/commands.py [DATA]
+python benchmarks/commands.py DATA WORK [PART ...]
 
-With DATA, also score `crowd` on all of `xu_cvpr`.
+WORK holds the inputs from speed_inputs.py.
 """
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-SIZES = {"small": (2, 10, 30), "usual": (10, 40, 120), "large": (100, 40, 120)}
-"""Videos, viewers and seconds."""
-GENERATE = """
-import sys
-from viewcast.synthetic.viewers import generate_traces
-from viewcast.traces.writing import write_traces
-write_traces(generate_traces(*map(int, sys.argv[1:]), seed=7), "views.parquet")
+from pages import fill_speed
+from processes import FFMPEG, PYTHON, VIEWCAST, run, run_parts
+from speed_sizes import LADDER, LOGS, NETWORKS, SCENE_SECONDS, TABLES
+
+TABLE_FLOOR = "import numpy, onnxruntime, polars; polars.read_parquet('views.parquet')"
+TRAINING_FLOOR = f"{TABLE_FLOOR}; import accelerate, onnxscript, torch"
+MAPS_FLOOR = "import numpy; numpy.ones(({steps}, 96, 192), 'float16').tofile('{out}/floor')"
+BARE_IMPORT = """
+import sys, polars as pl
+source, target = sys.argv[1:]
+ids = {"video": pl.String, "viewer": pl.String}
+if source.endswith(".csv"):
+    rows = pl.read_csv(source, schema_overrides=ids)
+else:
+    rows = (pl.read_ndjson if source.endswith(".jsonl") else pl.read_parquet)(source)
+rows.sort("video", "viewer", "time").write_parquet(target)
 """
-COMMANDS = {
-    "import": "import views.parquet -o out.parquet",
-    "inspect": "inspect views.parquet",
-    "audience": "audience views.parquet -o audiences",
-    "predict": "predict views.parquet -o out.parquet",
-    "predict --audience": "predict views.parquet --audience audiences -o out.parquet",
-    "evaluate": "evaluate views.parquet --model crowd",
-    "plan": "plan audiences --manifest 2000,6000,18000 -o plans",
-}
-FLOOR = "import numpy, onnxruntime, polars; polars.read_parquet('views.parquet')"
 
 
-def timed(folder: str | Path, *arguments: str) -> str:
-    """Wall time and peak memory of one run of Python."""
-    start = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen([sys.executable, *arguments], cwd=folder, **quiet)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {' '.join(arguments)}")
-    return f"{time.perf_counter() - start:.2f} s, {usage.ru_maxrss / 1000:.0f} MB"
+def viewcast(line):
+    return (*VIEWCAST, *line.split())
 
 
-def main(data: Path | None) -> None:
-    rows: dict[str, list[str]] = {}
-    for size in SIZES.values():
+def column(jobs, folder, **values):
+    """Each job's cost, run in order in `folder`. `{out}` stands for a new, empty folder."""
+    with tempfile.TemporaryDirectory() as out:
+        filled = ([word.format(out=out, **values) for word in words] for words in jobs.values())
+        return [str(run(*words, folder=folder)) for words in filled]
+
+
+def by_table(name, jobs, work):
+    heads = ["{} × {} × {} s".format(*size) for size in TABLES.values()]
+    columns = [column(jobs, work / size) for size in TABLES]
+    fill_speed(name, ["Videos × viewers × length", *heads], zip(jobs, *columns, strict=True))
+
+
+def tables(data, work):
+    predict = "predict views.parquet -o {out}/forecasts.parquet"
+    jobs = {
+        "floor: load the libraries and the table": (*PYTHON, TABLE_FLOOR),
+        "`import`": viewcast("import views.parquet -o {out}/table.parquet"),
+        "`inspect`": viewcast("inspect views.parquet"),
+        "`split`": viewcast("split views.parquet -o {out}/split.json"),
+        "`audience`": viewcast("audience views.parquet -o {out}/audiences"),
+        "`predict`": viewcast(predict),
+        "`predict --audience`": viewcast(predict + " --audience {out}/audiences"),
+        "`evaluate`": viewcast("evaluate views.parquet --model crowd"),
+        "`plan`": viewcast("plan {out}/audiences -o {out}/plans --manifest " + LADDER),
+    }
+    by_table("tables", jobs, work)
+
+
+def training(data, work):
+    jobs = {
+        "floor: load PyTorch, the exporter and the table": (*PYTHON, TRAINING_FLOOR),
+        "`train crowd --steps 5`": viewcast("train crowd views.parquet --steps 5 -o {out}/run"),
+    }
+    by_table("training", jobs, work)
+
+
+def replays(data, work):
+    command = viewcast(
+        f"simulate views.parquet --video scene-000 --manifest {LADDER} --network networks-{{count}}"
+    )
+    jobs = {
+        "floor: load the libraries and the table": (*PYTHON, TABLE_FLOOR),
+        "`simulate`": command,
+    }
+    columns = [column(jobs, work / "usual", count=count) for count in NETWORKS]
+    fill_speed("replays", ["Networks", *map(str, NETWORKS)], zip(jobs, *columns, strict=True))
+
+
+def scenes(data, work):
+    source, recoded = "videos/scene-000.mp4", "-c:a pcm_s16le -preset ultrafast {out}/again.mov"
+    jobs = {
+        "peer: FFmpeg codes it again": (*FFMPEG, "-i", source, *recoded.split()),
+        "`generate`": viewcast("generate --videos 1 --rows 192 --seconds {seconds} -o {out}/new"),
+        "floor: FFmpeg decodes it": (*FFMPEG, "-i", source, "-f", "null", "-"),
+        "`analyze`": viewcast("analyze videos -o {out}/content"),
+        "`maps preview`, as a picture": viewcast(
+            "maps preview {out}/content/scene-000 -o {out}/a.png"
+        ),
+        "floor: NumPy writes blank maps": (*PYTHON, MAPS_FLOOR),
+        "`maps import`": viewcast("maps import maps.npy --name other --rate 5 -o {out}/imported"),
+        "`maps points`": viewcast("maps points points.csv -o {out}/points"),
+        "`maps audience`": viewcast("maps audience traces.parquet -o {out}/audience"),
+    }
+    columns = [column(jobs, work / f"scene-{s}", seconds=s, steps=5 * s) for s in SCENE_SECONDS]
+    heads = [f"{seconds} s" for seconds in SCENE_SECONDS]
+    fill_speed("scenes", ["Length", *heads], zip(jobs, *columns, strict=True))
+
+
+def logs(data, work):
+    rows, fewest = [], min(count for _, count in LOGS.values())
+    for label, (name, count) in LOGS.items():
         with tempfile.TemporaryDirectory() as folder:
-            timed(folder, "-c", GENERATE, *map(str, size))
-            rows.setdefault("floor: load the libraries and the table", []).append(
-                timed(folder, "-c", FLOOR)
-            )
-            for name, command in COMMANDS.items():
-                rows.setdefault(f"`{name}`", []).append(
-                    timed(folder, "-m", "viewcast", *command.split())
-                )
-    heads = [f"{videos} × {viewers} × {seconds} s" for videos, viewers, seconds in SIZES.values()]
-    print(f"| Videos × viewers × length | {' | '.join(heads)} |\n| --- | --- | --- | --- |")
-    print("".join(f"| {name} | {' | '.join(cells)} |\n" for name, cells in rows.items()))
+            log, table = work / "logs" / name, Path(folder, "table.parquet")
+            ours = run(*VIEWCAST, "import", log, "-o", table)
+            peer = ["not run: it holds the whole log", ""]
+            if count == fewest:
+                theirs = run(*PYTHON, BARE_IMPORT, log, table)
+                peer = [str(theirs), f"{ours.seconds / theirs.seconds:.2f}"]
+        rows.append([label, f"{count:,}", str(ours), *peer])
+    fill_speed("logs", ["Log", "Rows", "`import`", "Polars", "Ratio"], rows)
 
-    single = {"`viewcast --help`": ["--help"], "`viewcast demo`": ["demo"]}
-    if data:
-        table, split = data / "traces/xu_cvpr.parquet", data / "splits/xu_cvpr.json"
-        arguments = ["evaluate", str(table), "--split", str(split), "--model", "crowd"]
-        single["`viewcast evaluate` of `crowd` on `xu_cvpr`"] = arguments
-    print("| Command | Time and memory |\n| --- | --- |")
-    with tempfile.TemporaryDirectory() as folder:
-        for name, arguments in single.items():
-            print(f"| {name} | {timed(folder, '-m', 'viewcast', *arguments)} |")
+
+def others(data, work):
+    table, split = data / "traces/xu_cvpr.parquet", data / "splits/xu_cvpr.json"
+    jobs = {
+        "floor: start Python": (*PYTHON, "pass"),
+        "`--help`": viewcast("--help"),
+        "floor: load NumPy, ONNX Runtime and Polars": (
+            *PYTHON,
+            "import numpy, onnxruntime, polars",
+        ),
+        "`data list`": viewcast("data list"),
+        "`export crowd`": viewcast("export crowd -o {out}/crowd.onnx"),
+        "`bench`, of which 2 s are its timings": viewcast("bench"),
+        "`demo`": viewcast("demo -o {out}/demo"),
+        "`evaluate` of `crowd` on `xu_cvpr`": (
+            *viewcast("evaluate --model crowd --split"),
+            *(str(path).replace("{", "{{").replace("}", "}}") for path in (split, table)),
+        ),
+    }
+    fill_speed("others", ["Command", "Time and memory"], zip(jobs, column(jobs, work), strict=True))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve() if len(sys.argv) > 1 else None)
+    run_parts([tables, training, replays, scenes, logs, others], __doc__)

@@ -16,14 +16,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from generated_scenes import open_scenes
-from public_data import open_dataset
+from public_data import open_dataset, open_with_cues
 
 import viewcast as vc
 from viewcast.evaluation.metrics import LONG, bootstrap_interval
 from viewcast.evaluation.windows import part_windows
 from viewcast.files import atomic_file
 from viewcast.forecasting.runs import CONFIG
-from viewcast.media.points import point_maps
 from viewcast.models.observations import futures, observe
 from viewcast.sphere.directions import great_circle_rad
 from viewcast.training.distillation import with_sampler
@@ -32,7 +31,6 @@ RESULTS = Path(__file__).parent / "results" / "diffvp.csv"
 STEPS = {"david": 450, "wu": 700, "scenes": 300}
 QUICK_VALIDATION = {"samples": 8, "sample_steps": 3, "validation_windows": 2000}
 FINE_TUNING = {"learning_rate": 1.5e-3, "validation_windows": 2000}
-CUES = {"david": "david_motion.parquet", "wu": "wu_objects.parquet"}
 
 
 @dataclass(frozen=True)
@@ -125,11 +123,7 @@ class Bench:
             return open_scenes(self.scenes)
         if not with_cues:
             return open_dataset(self.data, name)
-        folder = self.work / f"{name}-cue-maps"
-        if not (folder / "done").exists():
-            point_maps(self.data / "cues" / CUES[name], folder, self.dataset(name, False).traces)
-            (folder / "done").touch()
-        return open_dataset(self.data, name, folder)
+        return open_with_cues(self.data, name, self.work)
 
     def run_of(self, name: str) -> Path | str:
         if name not in ROWS:

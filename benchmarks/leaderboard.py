@@ -6,9 +6,9 @@ It is `viewcast leaderboard`, reading the folder DATA. Repeat the command to res
 """
 
 import argparse
-import re
 from pathlib import Path
 
+from pages import DOCS, fill_page
 from public_data import open_dataset
 
 from viewcast.reports.leaderboard import as_markdown, leaderboard_tables, plot_leaderboard
@@ -16,15 +16,6 @@ from viewcast.traces.writing import write_table
 from viewcast.training.leaderboard import DATASETS, Rules, run_leaderboard
 
 RESULTS = Path(__file__).parent / "results"
-DOCS = Path(__file__).parents[1] / "docs"
-
-
-def fill_page(page: str, name: str, tables) -> None:
-    """Replace what stands between `<!-- name -->` and `<!-- /name -->` in a page of the docs."""
-    text, markdown = (DOCS / page).read_text(encoding="utf-8"), as_markdown(tables)
-    between = f"(?s)(?<=<!-- {name} -->\n).*(?=<!-- /{name} -->)"
-    (DOCS / page).write_text(re.sub(between, lambda _: f"{markdown}\n", text), encoding="utf-8")
-    print(markdown)
 
 
 def main() -> None:

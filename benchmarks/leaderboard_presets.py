@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import torch
-from leaderboard import RESULTS, fill_page
+from leaderboard import RESULTS
+from pages import fill_page
 
 import viewcast as vc
 from viewcast.evaluation.splits import Dataset, Split

@@ -6,14 +6,13 @@ SCENES is the folder of generated_scenes.py. Repeat the command to resume it.
 """
 
 import argparse
-import math
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import torch
 from generated_scenes import SCENES, SECONDS, SEED, open_scenes
-from leaderboard import RESULTS, fill_page
+from leaderboard import RESULTS
+from pages import fill_page
 
 import viewcast as vc
 from viewcast.evaluation.metrics import bootstrap_interval
@@ -21,10 +20,6 @@ from viewcast.forecasting.runs import CONFIG
 from viewcast.reports.scores import TextTable
 from viewcast.synthetic.scene import generate_scenes
 from viewcast.traces.writing import write_table
-from viewcast.training.job import Job
-from viewcast.training.loop import Budget
-from viewcast.training.objective import batch_loss
-from viewcast.training.starting import choose_start
 
 STEPS = 1600
 VARIANTS = {
@@ -45,21 +40,6 @@ COMPARED_WITH = {
     "video-audio": ["video"],
 }
 """Every other row is compared with `video-audio`."""
-_TURNS = 16
-
-
-def turned_loss(network, batch):
-    """The loss after turning the whole batch, since no direction is special in these scenes.
-
-    With about 200 targets to train on, a network would otherwise learn them by their yaw.
-    """
-    share = int(torch.randint(_TURNS, ())) / _TURNS
-    cos, sin = math.cos(math.tau * share), math.sin(math.tau * share)
-    rightward = torch.tensor([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]).to(batch["future"])
-    turned = {name: batch[name] @ rightward for name in ("history", "future")}
-    for name, window in network.signature.maps.items():
-        turned[name] = batch[name].roll(round(share * window.cols), dims=3)
-    return batch_loss(network, batch | turned)
 
 
 def without(run: Path, source: str) -> vc.Predictor:
@@ -129,8 +109,7 @@ def main() -> None:
     for name in arguments.only or VARIANTS:
         if not (arguments.runs / name / CONFIG).exists():
             settings = {"steps": STEPS} | VARIANTS[name]
-            start = choose_start("mda", [dataset], "small", None, settings, None, seed=0)
-            Job(start, [dataset], arguments.runs / name, seed=0).run(Budget(), turned_loss)
+            vc.train("mda", dataset, arguments.runs / name, preset="small", settings=settings)
     if arguments.only:
         return
     models = {"last-pose": vc.load("last-pose")}

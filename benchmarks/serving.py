@@ -3,7 +3,8 @@
 Wu's test viewers are replayed over WebSockets, against audiences of its training viewers. Each
 sends five messages a second, of one pose each, and the fifth also asks for a segment's rungs.
 Delay counts from when a question was due, so a generator that falls behind hides nothing.
-With --http, that many connections instead post to /v1/forecast as fast as it answers.
+Then connections post to /v1/forecast as fast as it answers. With --memory, the WebSockets run
+alone, and the server's memory is printed in place of the table.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from urllib.request import urlopen
 import numpy as np
 import psutil
 import uvloop
+from pages import duration, fill_speed
 from public_data import open_dataset
 
 from viewcast.sphere.directions import to_yaw_pitch
@@ -30,6 +32,7 @@ from viewcast.traces.catalogue import Catalogue
 HOST = "127.0.0.1"
 LADDER = "1900,3400,6400,12200,22700"
 WARM_UP_S = 5
+HTTP_S = 3
 POSES_A_SECOND = 5
 
 
@@ -114,14 +117,10 @@ async def stream(port, plans, server, seconds):
     await asyncio.sleep(0.5)
     due, delays = np.transpose(timings)
     cpu_s, memory = np.transpose(usage)
-    return {
-        "viewers": len(plans),
-        "measured_s": seconds - WARM_UP_S,
-        "unanswered": sum(len(socket.due) for socket in sockets),
-        **summary(delays[due >= began + WARM_UP_S]),
-        "server_core_share": round((cpu_s[-1] - cpu_s[0]) / (len(cpu_s) - 1), 2),
-        "server_mib_every_4_s": memory[::4].round(1).tolist(),
-    }
+    if unanswered := sum(len(socket.due) for socket in sockets):
+        sys.exit(f"{unanswered} questions were not answered.")
+    core_share = (cpu_s[-1] - cpu_s[0]) / (len(cpu_s) - 1)
+    return summary(delays[due >= began + WARM_UP_S], seconds - WARM_UP_S), core_share, memory
 
 
 async def post(port, plans, seconds):
@@ -146,20 +145,20 @@ async def post(port, plans, seconds):
                     delays.append(perf_counter() - sent)
 
     await asyncio.gather(*(client(*plan) for plan in plans))
-    rate = round(len(delays) / (seconds - 1))
-    return {"connections": len(plans), "a_second": rate, **summary(np.array(delays))}
+    return summary(delays, seconds - 1)
 
 
-def summary(delays_s):
-    levels = np.percentile(1000 * delays_s, [50, 99, 100]).round(1).tolist()
-    names = ("p50_ms", "p99_ms", "max_ms")
-    return {"decisions": len(delays_s), **dict(zip(names, levels, strict=True))}
+def summary(delays_s, seconds):
+    return [
+        f"{len(delays_s) / seconds:,.0f}",
+        *map(duration, np.percentile(delays_s, [50, 99, 100])),
+    ]
 
 
 @contextmanager
-def running(*options):
+def running(*options, env=None):
     command = [sys.executable, "-m", "viewcast", "serve", "--port", "0", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as server:
         try:
             port = int(server.stdout.readline().rpartition(":")[2])
             urlopen(f"http://{HOST}:{port}/healthz").close()
@@ -172,9 +171,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--viewers", type=int, default=1000)
-    parser.add_argument("--seconds", type=int, default=30)
+    parser.add_argument("--seconds", type=int, default=20)
     parser.add_argument("--tiles", default="8x8")
-    parser.add_argument("--http", type=int, nargs="+", metavar="CONNECTIONS")
+    parser.add_argument("--memory", action="store_true")
     options = parser.parse_args()
     dataset = open_dataset(options.data, "wu")
     by_video = dataset.viewings("test")
@@ -183,12 +182,17 @@ def main():
         Catalogue.write(dataset.traces.select(by_video, dataset.split.train.viewers), folder)
         served = ("--audience", folder, "--manifests", LADDER, "--tiles", options.tiles)
         with running(*served) as (port, server):
-            for connections in options.http or ():
-                plans = list(scripts(viewings, connections, 10))
-                print(json.dumps(uvloop.run(post(port, plans, options.seconds))))
-            if not options.http:
-                plans = list(scripts(viewings, options.viewers, options.seconds))
-                print(json.dumps(uvloop.run(stream(port, plans, server, options.seconds))))
+            plans = list(scripts(viewings, options.viewers, options.seconds))
+            cells, core_share, memory = uvloop.run(stream(port, plans, server, options.seconds))
+            if options.memory:
+                print("MiB, every 10 s:", memory[::10].round(1).tolist())
+                return
+            use = f"{core_share:.0%} of a core, {memory[-1]:.0f} MiB"
+            rows = [[f"{options.viewers:,} WebSockets", *cells, use]]
+            for connections in (1, 32):
+                cells = uvloop.run(post(port, list(scripts(viewings, connections, 10)), HTTP_S))
+                rows.append([f"HTTP with `state`, {connections} at a time", *cells, ""])
+    fill_speed("load", ["Load", "Decisions a second", "Median", "p99", "Worst", "Server"], rows)
 
 
 if __name__ == "__main__":

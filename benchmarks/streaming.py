@@ -1,4 +1,4 @@
-"""Every figure of docs/streaming.md, from the bundled weights.
+"""Every figure of docs/streaming.md, and the speed of streaming, from the bundled weights.
 
 python benchmarks/streaming.py DATA [bits] [qoe] [allocator] [speed]
 """
@@ -9,18 +9,19 @@ from pathlib import Path
 
 import numpy as np
 import streaming_bits
+from pages import duration, fill_speed, fill_table
 from scipy.optimize import Bounds, LinearConstraint, milp
 from streaming_tuning import FOV, TUNING_TRACES, VIDEO
 
 import viewcast as vc
 from viewcast.evaluation.splits import Dataset, Part
 from viewcast.models.observations import observe
+from viewcast.reports.simulation_tables import result_tables
 from viewcast.streaming.allocation import allocate, appraise, choose_rungs
 from viewcast.streaming.loading import load_manifest
 from viewcast.streaming.manifest import Manifest
 from viewcast.streaming.network import read_networks
 from viewcast.streaming.simulation import simulate
-from viewcast.streaming.tables import result_tables
 
 
 def open_wu(data):
@@ -35,10 +36,9 @@ def reported_networks(data, *names):
 def qoe(data):
     dataset, manifest = open_wu(data)
     fcc = reported_networks(data, "fcc_hd", "fcc_sd")
-    print("FCC")
     result = simulate(dataset, manifest, fcc, video=VIDEO, fov=FOV)
-    for title, header, rows in result_tables(result):
-        print_table(title, header, rows)
+    for place, (_, header, rows) in zip(("fcc", "pairs"), result_tables(result), strict=True):
+        fill_table("streaming.md", place, header, rows)
 
     cases = {
         "FCC, 10 s buffer": (fcc[::2], {"buffer_s": 10}),
@@ -52,17 +52,17 @@ def qoe(data):
         figures = [result.summary()[name] for name in names]
         cells = ["{qoe:.2f} / {stall_s:.1f} / {megabits:,.0f}".format(**f) for f in figures]
         rows.append([case, str(len(networks)), *cells])
-    print_table("QoE / stall s / Mbit", ["Case", "Traces", *names], rows)
+    fill_table("streaming.md", "conditions", ["Case", "Traces", *names], rows)
 
 
-def exact_quality(shares, manifest, segment, budget_bits):
+def exact_quality(shares, manifest, segment, budget_bits, gap=1e-6):
     values = shares.reshape(-1, 1) * manifest.quality[segment]
     one_each = np.kron(np.eye(manifest.tiles), np.ones(manifest.rungs))
     limits = [
         LinearConstraint(one_each, 1, 1),
         LinearConstraint(manifest.bits[segment].ravel() / budget_bits, 0, 1),
     ]
-    options = {"mip_rel_gap": 1e-6}
+    options = {"mip_rel_gap": gap}
     return -milp(
         -values.ravel(), constraints=limits, integrality=1, bounds=Bounds(0, 1), options=options
     ).fun
@@ -94,14 +94,22 @@ def speed(data):
     ladder = Manifest.from_ladder(manifest.bitrates_kbps, 8, 8)
     shares = made.segment_shares(segments, 1, 8, 8, FOV)
     budgets = np.random.default_rng(0).permutation(np.geomspace(2e6, 22e6, len(made)))
-    calls = zip(shares, segments, budgets, strict=True)
-    each_ms = [1e3 * seconds(allocate, grid, ladder, *rest) for grid, *rest in calls]
-    median, p99 = np.percentile(each_ms, [50, 99])
-    print(
-        f"allocate, 8 × 8 × 5: mean {np.mean(each_ms):.3f} ms, median {median:.3f}, p99 {p99:.3f}"
-    )
+    calls = [(grid, ladder, *rest) for grid, *rest in zip(shares, segments, budgets, strict=True)]
+    ours = [seconds(allocate, *call) for call in calls]
+    theirs = [seconds(exact_quality, grid, ladder, 0, bits, 0.01) for grid, *_, bits in calls[::20]]
     batch_s = min(seconds(choose_rungs, made, ladder, segments, budgets, FOV) for _ in range(3))
-    print(f"choose_rungs on {len(made)} forecasts at once: {len(made) / batch_s:,.0f} a second")
+    rows = [
+        [
+            "`allocate`, one forecast on 8 × 8 tiles of 5 rungs",
+            f"mean {duration(np.mean(ours))}, p99 {duration(np.percentile(ours, 99))}",
+            f"HiGHS, to the same 1%: mean {duration(np.mean(theirs))}",
+        ],
+        [
+            f"`choose_rungs`, {len(made):,} such forecasts at once",
+            f"{duration(batch_s / len(made))} each",
+            f"{len(made) / batch_s:,.0f} decisions a second",
+        ],
+    ]
 
     fcc = reported_networks(data, "fcc_hd", "fcc_sd")
     one_viewer = dataset.split.model_copy(update={"test": Part(viewers=["6"], videos=[VIDEO])})
@@ -110,21 +118,16 @@ def speed(data):
         start = time.perf_counter()
         result = simulate(viewers, manifest, networks, "crowd", video=VIDEO, fov=FOV)
         took_s, video_s = time.perf_counter() - start, result.scores["crowd"]["video_s"].sum()
-        print(
-            f"simulate, {len(result.keys)} replays under each of {len(result.scores)} policies: "
-            f"{took_s:.2f} s, {len(result.scores) * video_s / took_s:,.0f} times real time"
-        )
+        job = f"`simulate`, {len(result.keys)} × {len(result.scores)} replays and policies"
+        pace = f"{len(result.scores) * video_s / took_s:,.0f} × real time"
+        rows.append([job, duration(took_s), pace])
+    fill_speed("streaming", ["Job", "Time", "Beside it"], rows)
 
 
 def seconds(function, *arguments):
     start = time.perf_counter()
     function(*arguments)
     return time.perf_counter() - start
-
-
-def print_table(title, header, rows):
-    lines = [f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows)]
-    print(title, "", *lines, "", sep="\n", flush=True)
 
 
 if __name__ == "__main__":

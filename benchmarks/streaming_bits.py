@@ -13,6 +13,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+from pages import fill_table, markdown_table
 
 import viewcast as vc
 from viewcast.evaluation.splits import Dataset
@@ -94,10 +95,8 @@ def main(data, part="test"):
     by_area = [Manifest.from_ladder(sabre.bitrates_kbps, *grid) for grid in ((8, 8), (6, 12))]
     predictors = {name: vc.load(name) for name in MODELS}
     columns = ("last-pose", "audience", "plan", "crowd", "oracle")
-    print(
-        f"| Traces | Tiles, sizes | Rule | Segments | {' | '.join(columns)} | crowd less audience |"
-    )
-    print("| --- " * (len(columns) + 5) + "|")
+    header = ["Traces", "Tiles, sizes", "Rule", "Segments", *columns, "crowd less audience"]
+    rows = []
     cases = [("wu", ["exp1_2"], [sabre])] + [(n, [], by_area) for n in ("david", "wu", "xu_cvpr")]
     for name, videos, manifests in cases:
         dataset = Dataset.open(data / f"traces/{name}.parquet", data / f"splits/{name}.json")
@@ -122,7 +121,11 @@ def main(data, part="test"):
                 *(f"{measured[policy][0]:.3f}" for policy in columns),
                 f"{gap[0]:+.3f} ({low:+.3f} to {high:+.3f})",
             ]
-            print(f"| {' | '.join(cells)} |", flush=True)
+            rows.append(cells)
+    if part == "test":
+        fill_table("streaming.md", "bits", header, rows)
+    else:
+        print(markdown_table(header, rows))
 
 
 if __name__ == "__main__":
