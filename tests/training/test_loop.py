@@ -64,6 +64,17 @@ def test_the_best_validated_weights_are_kept_even_if_they_are_the_first():
     assert distance(module) > 1
 
 
+def test_a_long_budget_still_finds_an_early_best():
+    trained = []
+
+    def counted(first_step, process):
+        return (trained.append(1) or batch for batch in batches(first_step, process))
+
+    _, state = run(counted, lambda module: abs(len(trained) - 130), budget=Budget(steps=2400))
+    assert state.best_step == 128
+    assert len(state.scores) == 1 + len([128, 256]) + 8
+
+
 def test_a_time_budget_ends_the_run():
     _, state = run(budget=Budget(steps=10**9, minutes=0.002))
     assert state.used == 1

@@ -21,6 +21,7 @@ from viewcast.training.feeding import Batches, feed, spare_workers
 Module = TypeVar("Module", bound=nn.Module)
 
 _VALIDATIONS = 8
+_FIRST_EARLY_VALIDATION = 128
 _CHECKPOINT_EVERY_S = 20.0
 
 
@@ -131,8 +132,7 @@ def fit(
             elapsed = torch.tensor(time.monotonic() - began, device=runtime.device)
             state.seconds = float(runtime.reduce(elapsed, "mean"))
             before, state.used = state.used, min(budget.used(state), 1.0)
-            due = int(state.used * _VALIDATIONS) > int(before * _VALIDATIONS)
-            if due:
+            if due := _validation_is_due(state, before):
                 score()
             if runtime.is_main_process and (
                 due or time.monotonic() > saved_at + _CHECKPOINT_EVERY_S
@@ -143,6 +143,16 @@ def fit(
     module.load_state_dict(best.state_dict())
     module.cpu().eval()
     return state
+
+
+def _validation_is_due(state: TrainingState, used_before: float) -> bool:
+    """After each eighth of the budget, and within the first whenever the steps have doubled.
+
+    A small log is overfitted early, and a generous budget must not skip its best weights.
+    """
+    part = int(state.used * _VALIDATIONS)
+    doubled = state.step >= _FIRST_EARLY_VALIDATION and state.step.bit_count() == 1
+    return part > int(used_before * _VALIDATIONS) or (part == 0 and doubled)
 
 
 def _optimizers(module: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]:
