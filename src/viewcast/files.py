@@ -32,6 +32,15 @@ def check_outputs(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | 
                     )
 
 
+def check_outside(outputs: Iterable[StrPath | None], source: StrPath) -> None:
+    """Refuse to write inside a folder of logs, where it would be taken for one."""
+    for output in filter(None, outputs):
+        if Path(output).resolve().is_relative_to(Path(source).resolve()) and Path(source).is_dir():
+            raise ViewcastError(
+                f"{output} would be read as part of {source} next time. Write it elsewhere."
+            )
+
+
 def check_page_path(path: StrPath | None) -> None:
     """A report's name ends in .html, so that a slip cannot put it over a log or a manifest."""
     if path is not None and Path(path).suffix.lower() not in (".html", ".htm"):

@@ -63,3 +63,19 @@ def test_a_small_logs_split_can_be_kept(cli, tmp_path):
     assert not moved(first, kept)
     assert sorted(kept.train.viewers + kept.val.viewers + kept.test.viewers) == grown.viewers
     assert cli("split", new, "-o", new).code
+
+
+def test_a_held_out_viewing_is_recognised_when_rounded_and_cut_at_its_start():
+    rounded = [(pl.col("u") * 360).round() / 360, (pl.col("v") * 180).round() / 180]
+    assert (
+        with_copy("04", lambda rows: rows.tail(60).with_columns(rounded)).audience("a").viewers == 3
+    )
+
+
+def test_the_checksum_follows_traces_and_split():
+    longer = wandering(viewers=6, steps=101)
+    flipped = vc.Traces(TRACES.frame.with_columns(v=1 - pl.col("v")))
+    datasets = [Dataset(traces, SPLIT) for traces in (TRACES, longer, flipped)]
+    datasets.append(Dataset(TRACES, Split.by_viewer(TRACES.viewers)))
+    assert len({dataset.checksum for dataset in datasets}) == 4
+    assert Dataset(wandering(viewers=6), SPLIT).checksum == datasets[0].checksum

@@ -129,3 +129,11 @@ def test_an_audiences_maps_hold_only_training_viewers(tmp_path, cli):
     assert list(map(content.holds, viewings)) == [True, False, False]
     peaks = cells(96, 192).reshape(-1, 3)[content.saliency.reshape(50, -1).argmax(axis=1)]
     assert np.vecdot(peaks, viewings[0].directions).min() > np.cos(np.radians(15))
+
+
+@pytest.mark.parametrize("times", [np.arange(20) / 2, np.arange(30) / 3, [0, 0.2, *range(1, 10)]])
+def test_points_at_a_steady_rate_leave_no_map_blank(tmp_path, times):
+    points = pl.DataFrame({"video": "a", "time": np.array(times, float), "u": 0.75, "v": 0.5})
+    points.write_csv(tmp_path / "p.csv")
+    (folder,) = point_maps(tmp_path / "p.csv", tmp_path / "out")
+    assert vc.Content.load(folder).saliency.max(axis=(1, 2)).min() == 1

@@ -1,11 +1,14 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
-from builders import rows, wandering
+from builders import replay, rows, wandering
 
 import viewcast as vc
+from viewcast.forecasting.tables import forecast_ends
+from viewcast.sphere.directions import from_yaw_pitch, to_yaw_pitch
 from viewcast.traces.audience import COUNT, PITCH
 
 TRACES = wandering(viewers=6)
@@ -100,3 +103,38 @@ def test_a_folder_of_other_files_is_never_replaced(tmp_path):
     with pytest.raises(vc.ViewcastError, match="other files"):
         vc.Catalogue.write(TRACES, tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize("decimals", [0, 1])
+@pytest.mark.parametrize("part", [slice(None), slice(25, 50)])
+def test_a_rounded_copy_under_another_id_is_left_out(decimals, part):
+    catalogue = vc.Catalogue(TRACES)
+    for own in TRACES.viewings("a"):
+        rounded = from_yaw_pitch(*np.round(to_yaw_pitch(own.directions), decimals))
+        copy = replace(own, viewer="new", directions=rounded).cut(part)
+        expected = vc.Audience.from_traces(TRACES, "a", exclude=[own.viewer]).sums
+        assert catalogue.for_viewer([copy]).sums == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("steps", [range(-50, 30), range(40, 60), range(90, 500), range(200, 300)])
+def test_an_audience_less_a_viewer_can_keep_only_some_steps(steps):
+    late = TRACES.viewings("a")[0].cut(slice(35, 80))
+    others = vc.Audience("a").add(TRACES.viewings("a")[1:])
+    part = others.merge(vc.Audience("a").add([late])).without([late], steps)
+    span = (np.array([steps.start - 1]), np.array([steps.stop - 1]), np.array([0]))
+    assert part.window_sums(*span) == pytest.approx(others.window_sums(*span), abs=1e-3)
+    assert part.viewers == others.viewers
+    assert len(part.sums) <= len(steps)
+
+
+@pytest.mark.parametrize("model", ["crowd", "diffvp", "audience"])
+def test_predict_reads_all_of_the_audience_that_a_tracker_would(model, caplog):
+    traces, predictor = wandering(viewers=3, steps=900), vc.load(model)
+    cut = vc.Traces(traces.frame.filter(pl.col("time") < 90, viewer="01"))
+    table = forecast_ends(predictor, cut, vc.Catalogue(traces.select(videos="a")))
+    assert "poses alone: 1 (first: 'b')" in caplog.text
+    for video, audience in (("a", vc.Audience.from_traces(traces, "a", ["01"])), ("b", None)):
+        expected = replay(predictor.track(audience), cut.viewings(video)[0]).forecast()
+        assert table.filter(video=video)["yaw"].to_numpy() == pytest.approx(expected.yaw, abs=0.05)
+    with pytest.raises(vc.ViewcastError, match="has no video 'b'"):
+        forecast_ends(predictor, cut.select(videos="b"), vc.Catalogue(traces.select(videos="a")))

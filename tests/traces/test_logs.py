@@ -270,6 +270,7 @@ def test_plain_tables_are_checked(tmp_path):
 @pytest.mark.parametrize("role", ["video", "viewer"])
 def test_an_id_under_an_unknown_header_is_not_merged_as_replays(role, interleaved):
     parts = [LOG.with_columns(pl.lit(name).alias(role)) for name in ("first", "second")]
+    parts[1] = parts[1].with_columns(-pl.col("pitch"))
     kept = pl.col("viewer") == LOG["viewer"][0] if role == "video" else pl.lit(True)
     log = pl.concat(part.filter(kept).unique("time", maintain_order=True) for part in parts)
     log = log.rename({role: "Film"}).with_row_index("event").with_columns(app=pl.lit("player"))
@@ -277,3 +278,42 @@ def test_an_id_under_an_unknown_header_is_not_merged_as_replays(role, interleave
         read_traces(log.sort("time") if interleaved else log)
     assert read_traces(log, columns={role: "Film"}).frame[role].n_unique() == 2
     assert read_traces(log.drop("Film")).frame["viewing"].n_unique() == 2
+
+
+def test_a_viewers_place_on_earth_is_not_taken_for_their_view():
+    log, place = make_log(np.arange(200) / 5), {"latitude": 40.7, "longitude": -74.0}
+    beside = log.rename({"yaw": "head_yaw", "pitch": "head_pitch"}).with_columns(**place)
+    assert_frame_equal(read_traces(beside).frame, read_traces(log).frame)
+    turned = log.select("video", "viewer", "time", qx=0.0, qy=0.6, qz=0.0, qw=0.8, **place)
+    with pytest.raises(ViewcastError, match="where viewers are"):
+        read_traces(turned, axes="webxr")
+    assert error_deg(read_traces(log.rename({"yaw": "lon", "pitch": "lat"})).frame) < 0.01
+
+
+def test_clocks_of_the_day_and_in_days_are_refused():
+    of_day = LOG.with_columns(time=pl.format("14:10:{}", pl.col("time").round(6)))
+    with pytest.raises(ViewcastError, match="time of day"):
+        read_traces(of_day)
+    assert error_deg(read_traces(of_day, zero_time=True).frame.filter(viewer="a")) < 0.01
+    assert read_traces(of_day, time_unit="s").frame["time"].min() == 51_000
+    with pytest.raises(ViewcastError, match="in days"):
+        read_traces(LOG.with_columns(pl.col("time") / 86_400))
+
+
+def test_points_beside_decimal_commas_mark_thousands(tmp_path):
+    log = make_log(np.arange(121) / 25)
+    lines = [f"{1000 * t:,.0f};{yaw:.2f};{pitch:.2f}" for _, _, t, yaw, pitch in log.rows()]
+    text = "\n".join(["time_ms;yaw;pitch", *lines]).translate(str.maketrans(",.", ".,"))
+    (path := tmp_path / "views.csv").write_text(text)
+    frame = read_traces(path).frame
+    assert frame["time"].max() == 4.8
+    assert error_deg(frame) < 0.02
+
+
+def test_a_log_that_is_given_twice_counts_once(tmp_path, caplog):
+    (tmp_path / "views.csv").write_text(CSV)
+    (tmp_path / "views.csv.gz").write_bytes(gzip.compress(CSV.encode()))
+    assert_frame_equal(read_traces(tmp_path).frame, read_traces(LOG).frame)
+    assert "count once: 2" in caplog.text
+    still = make_log().with_columns(yaw=30.0, pitch=10.0)
+    assert read_traces(pl.concat([still, still])).frame["viewing"].n_unique() == 2

@@ -117,7 +117,10 @@ def test_shuffled_replays_need_a_clock():
 
 def test_viewings_keep_their_numbers_or_are_counted_in_order():
     def numbers(*labels):
-        log = pl.concat([make_log().with_columns(viewing=pl.lit(label)) for label in labels])
+        log = pl.concat(
+            make_log().with_columns(pl.col("pitch") + turn, viewing=pl.lit(label))
+            for turn, label in enumerate(labels)
+        )
         return read_traces(log).frame["viewing"].unique().sort().to_list()
 
     assert numbers(7, 3) == [3, 7]
@@ -126,7 +129,8 @@ def test_viewings_keep_their_numbers_or_are_counted_in_order():
 
 
 def test_blocks_do_not_change_the_result(monkeypatch):
-    log = pl.concat([two_viewers(), two_viewers(), make_log(np.arange(9), viewer="c")])
+    again = two_viewers().with_columns(-pl.col("pitch"))
+    log = pl.concat([two_viewers(), again, make_log(np.arange(9), viewer="c")])
     whole = read_traces(log).frame
     monkeypatch.setattr(gridding, "_BLOCK_ROWS", 50)
     assert_frame_equal(read_traces(log).frame, whole, check_exact=True)

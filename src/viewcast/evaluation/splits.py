@@ -14,11 +14,11 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from viewcast.errors import ViewcastError, first_problem
-from viewcast.evaluation.copies import training_copies
 from viewcast.files import StrPath, as_list, atomic_file
 from viewcast.media.content import Content, ContentLibrary
 from viewcast.models.maps import content_for
 from viewcast.traces.audience import Audience
+from viewcast.traces.copies import training_copies
 from viewcast.traces.datasets import published_split
 from viewcast.traces.reading import read_traces
 from viewcast.traces.table import KEYS, Traces, Viewing, check_spelling
@@ -197,6 +197,20 @@ class Dataset:
     def name(self) -> str:
         """For a run's record and a leaderboard: the source's name, without its folder."""
         return Path(self.traces.name).stem
+
+    @cached_property
+    def checksum(self) -> str:
+        """Differs for any other traces, split or content."""
+        frame, digest = self.traces.frame, sha256(self.split.model_dump_json().encode())
+        lengths = frame.group_by(KEYS, maintain_order=True).len()
+        digest.update(lengths.write_csv().encode())
+        for column in frame.drop(KEYS):
+            digest.update(column.to_numpy().tobytes())
+        if (library := self.content) is not None:
+            digest.update(bytes(library.folder.resolve()))
+            for video in library.videos:
+                digest.update(library.get(video).description.model_dump_json().encode())
+        return digest.hexdigest()
 
     def viewings(self, part: PartName) -> dict[str, list[Viewing]]:
         """The part's viewings, by video."""

@@ -1,20 +1,22 @@
 """Forecasts from the end of every viewing in a table."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import groupby
 
 import numpy as np
 import polars as pl
 
 from viewcast.forecasting.predictor import Predictor
 from viewcast.media.content import ContentLibrary
+from viewcast.models.crowd.features import REACH_STEPS
 from viewcast.models.maps import content_for
 from viewcast.models.observations import Scene, observe
 from viewcast.traces.audience import Audience
 from viewcast.traces.catalogue import Catalogue
 from viewcast.traces.clock import HORIZON_STEPS
-from viewcast.traces.table import Traces, Viewing
+from viewcast.traces.table import Traces, Viewing, unknown_video
 
 _AUDIENCE_BYTES = 8_000_000
 """For the audiences of one batch, since each viewer has a copy without them."""
@@ -28,13 +30,17 @@ def forecast_ends(
 ) -> pl.DataFrame:
     """`video, viewer, time, yaw, pitch`, and `viewing` if anyone replays: 25 rows a viewing.
 
-    Each viewer is left out of their own audience.
+    Each viewer is left out of their own audience. A video that has none is forecast from poses.
     """
+    if catalogue is not None:
+        _note_new_videos(traces, catalogue)
+    windows = predictor.config.signature.maps.values()
+    reach = max([REACH_STEPS, *(abs(window.first) + window.steps for window in windows)])
     keys, parts = [], []
     for video in traces.videos:
         viewings = traces.viewings(video)
         content = content_for(library, viewings)
-        for batch in _batches(viewings, catalogue):
+        for batch in _batches(viewings, catalogue, reach):
             rows, scenes = 0, []
             for own, audience in batch:
                 span = np.arange(rows, rows := rows + len(own))
@@ -51,14 +57,31 @@ def forecast_ends(
     return table if ids["viewing"].max() else table.drop("viewing")
 
 
+def _note_new_videos(traces: Traces, catalogue: Catalogue) -> None:
+    """If no video has an audience, the two sources' ids do not match."""
+    new = [video for video in traces.videos if video not in catalogue]
+    if len(new) == len(traces.videos):
+        raise unknown_video(catalogue.name, new[0], list(catalogue))
+    if new:
+        note = "Videos that %s lacks are forecast from poses alone: %d (first: %r)"
+        logging.getLogger(__name__).warning(note, catalogue.name, len(new), new[0])
+
+
 def _batches(
-    viewings: list[Viewing], catalogue: Catalogue | None
+    viewings: list[Viewing], catalogue: Catalogue | None, reach: int
 ) -> Iterator[list[tuple[list[Viewing], Audience | None]]]:
     """One video's viewings in order, grouped by the audience that they may see."""
-    if catalogue is None:
+    if catalogue is None or viewings[0].video not in catalogue:
         yield [(viewings, None)]
         return
-    size = max(_AUDIENCE_BYTES // max(catalogue[viewings[0].video].sums.nbytes, 1), 1)
-    viewers = (list(own) for _, own in groupby(viewings, lambda viewing: viewing.viewer))
-    while batch := list(islice(viewers, size)):
-        yield [(own, catalogue.for_viewer(own)) for own in batch]
+    batch: list[tuple[list[Viewing], Audience | None]] = []
+    copied = 0
+    for own in (list(own) for _, own in groupby(viewings, lambda viewing: viewing.viewer)):
+        if copied > _AUDIENCE_BYTES:
+            yield batch
+            batch, copied = [], 0
+        ends = [int(viewing.steps[-1]) for viewing in own]
+        audience = catalogue.for_viewer(own, range(min(ends) - reach, max(ends) + reach + 1))
+        batch.append((own, audience))
+        copied += audience.sums.nbytes
+    yield batch

@@ -1,5 +1,6 @@
 """Saliency from a table of points of interest, such as detected objects or tracked corners."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from viewcast.traces.tables import read_table, reading_errors, scan_table
 
 _SPREAD_KAPPA = 40.0
 _MAX_USUAL_GAP_S = 10
+_JITTER_STEPS = 0.05
 _LIMITS = {
     "time": (0, MAX_MEDIA_TIME_S),
     "second": (1, MAX_MEDIA_TIME_S),
@@ -28,7 +30,7 @@ _LIMITS = {
 
 
 def _read_points(path: Path) -> pl.DataFrame:
-    """The columns `video, step, cell, weight`."""
+    """The columns `video, time, step, cell, weight`."""
     if not path.is_file():
         raise ViewcastError(f"{path} is not a file. Check the path.")
     with reading_errors(path):
@@ -60,6 +62,7 @@ def _read_points(path: Path) -> pl.DataFrame:
     row = np.clip(values["v"] * rows, 0, rows - 1).astype(np.intp)
     return table.select(
         "video",
+        time=values[clock],
         step=np.rint((values[clock] - _LIMITS[clock][0]) * RATE_HZ).astype(np.intp),
         cell=row * cols + np.floor(values["u"] * cols).astype(np.intp) % cols,
         weight=weight,
@@ -71,7 +74,9 @@ def _maps(points: pl.DataFrame, least_steps: int) -> Iterator[Floats]:
     sampled, starts = np.unique(step.to_numpy(), return_index=True)
     cells, weights = (np.split(column.to_numpy(), starts[1:]) for column in (cell, weight))
     # Points stay until the next sample is due, for a second at most.
-    hold = int(np.diff(sampled).min(initial=RATE_HZ))
+    gaps_s = np.diff(np.unique(points["time"].to_numpy()))
+    usual_s = min(float(np.quantile(gaps_s, 0.5, method="lower")), 1) if len(gaps_s) else 1
+    hold = max(math.ceil(usual_s * RATE_HZ - _JITTER_STEPS), 1)
     steps = max(int(sampled[-1]) + hold, least_steps)
     areas = grid_areas(*SALIENCY_SHAPE)
     for first in range(0, steps, CHUNK_STEPS):

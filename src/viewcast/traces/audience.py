@@ -69,13 +69,22 @@ class Audience:
         """Add viewings, or a table's viewings of this video. Trackers see them at once."""
         if isinstance(viewings, Traces):
             viewings = viewings.viewings(self.video)
-        return self._accumulate(list(viewings), 1)
+        self._accumulate(joining := list(viewings), 1)
+        self.viewers += len(joining)
+        return self
 
-    def without(self, viewings: Iterable[Viewing]) -> "Audience":
-        """A copy less these viewings, which must have been added."""
-        remaining = copy.copy(self)
-        remaining.sums = self.sums.copy()
-        remaining._accumulate(list(viewings), -1)
+    def without(self, viewings: Iterable[Viewing], steps: range | None = None) -> "Audience":
+        """A copy less these viewings, which must have been added. It may keep only some `steps`."""
+        remaining, leaving = copy.copy(self), list(viewings)
+        remaining.viewers -= len(leaving)
+        if steps is not None:
+            remaining.first_step = max(steps.start, self.first_step)
+            rows = (max(step - self.first_step, 0) for step in (steps.start, steps.stop))
+            remaining.sums = self.sums[slice(*rows)]
+            cuts = (v.cut(slice(*v.steps.searchsorted([steps.start, steps.stop]))) for v in leaving)
+            leaving = [viewing for viewing in cuts if len(viewing.steps)]
+        remaining.sums = remaining.sums.copy()
+        remaining._accumulate(leaving, -1)
         # Rounding leaves a faint trace of a viewer where nobody else was.
         remaining.sums[remaining.sums[..., 0].real.sum(axis=1) < 0.5] = 0
         return remaining
@@ -162,17 +171,15 @@ class Audience:
         np.cumsum(pairs, axis=0, out=pairs)
         return totals.reshape(-1, totals.shape[-1]), np.arange(len(totals)) * len(moments)
 
-    def _accumulate(self, viewings: list[Viewing], sign: int) -> "Audience":
+    def _accumulate(self, viewings: list[Viewing], sign: int) -> None:
         if viewings:
             self._reach(min(v.steps[0] for v in viewings), max(v.steps[-1] for v in viewings) + 1)
         for viewing in viewings:
             rows = viewing.steps - self.first_step
             unbroken = rows[-1] - rows[0] == len(rows) - 1
             self.sums[slice(rows[0], rows[-1] + 1) if unbroken else rows] += _terms(viewing, sign)
-        self.viewers += sign * len(viewings)
         self.revision = Revision()
         self.__dict__.pop("_running_totals", None)
-        return self
 
     def _reach(self, start: int, stop: int) -> None:
         """Grow to hold the steps from `start` to before `stop`."""

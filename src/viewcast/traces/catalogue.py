@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 from pydantic import BaseModel, ValidationError
@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from viewcast.errors import ViewcastError
 from viewcast.files import StrPath, atomic_folder
 from viewcast.traces.audience import FORMAT_VERSION, Audience
+from viewcast.traces.copies import CopyFinder
 from viewcast.traces.fingerprints import excerpt_fingerprints, whole_fingerprint
 from viewcast.traces.reading import read_traces
 from viewcast.traces.table import Traces, Viewing, unknown_video
@@ -37,6 +38,7 @@ class _Members(NamedTuple):
     rows: dict[int | str, list[int]]
     """The viewings that have a fingerprint, or a viewer's id."""
     viewings: list[Viewing] | None
+    finder: CopyFinder
 
 
 class Catalogue(Mapping[str, Audience]):
@@ -77,8 +79,11 @@ class Catalogue(Mapping[str, Audience]):
             raise UnknownVideoError(unknown_video(self.name, video, list(self._videos)))
         return self._open(video)
 
-    def for_viewer(self, viewings: Sequence[Viewing]) -> Audience:
-        """The audience of one viewer's `viewings` of one video, with that viewer left out."""
+    def for_viewer(self, viewings: Sequence[Viewing], steps: range | None = None) -> Audience:
+        """The audience of one viewer's `viewings` of one video, with that viewer left out.
+
+        If only some `steps` will be read, naming them spares a copy of the rest.
+        """
         video, viewer = viewings[0].video, viewings[0].viewer
         audience = self[video]
         wholes = {whole_fingerprint(viewing): viewing for viewing in viewings}
@@ -86,6 +91,7 @@ class Catalogue(Mapping[str, Audience]):
         members = self._members(video)
         keys: list[int | str] = [viewer, *wholes, *marks]
         rows = {row for key in keys for row in members.rows.get(key, ())}
+        rows.update(row for viewing in viewings for row in members.finder.copies_of(viewing))
         if members.viewings is not None:
             own = [members.viewings[row] for row in sorted(rows)]
         else:
@@ -96,12 +102,12 @@ class Catalogue(Mapping[str, Audience]):
                     f"{video!r}. Build the audience without them, or pass its traces instead."
                 )
             own = [viewing for whole, viewing in wholes.items() if whole in found]
-        return audience.without(own) if own else audience
+        return audience.without(own, steps) if own else audience
 
     @staticmethod
-    def write(traces: Traces, folder: StrPath) -> None:
-        """Build every video's audience into `folder`, one at a time."""
-        members = []
+    def write(traces: Any, folder: StrPath) -> None:
+        """Build every video's audience into `folder`. `traces` is what `read_traces` takes."""
+        traces, members = read_traces(traces), []
         with atomic_folder(folder, INDEX) as staged:
             for video in traces.videos:
                 viewings = traces.viewings(video)
@@ -141,7 +147,7 @@ class Catalogue(Mapping[str, Audience]):
         for row, (whole, keys) in enumerate(zip(wholes, others, strict=True)):
             for key in (whole, *keys):
                 rows.setdefault(key, []).append(row)
-        return _Members(wholes, rows, viewings)
+        return _Members(wholes, rows, viewings, CopyFinder(viewings or ()))
 
     @cached_property
     def _folder_members(self) -> pl.DataFrame:

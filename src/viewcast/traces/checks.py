@@ -8,14 +8,18 @@ import polars as pl
 from viewcast.errors import ViewcastError
 from viewcast.sphere.directions import Floats, Ints, normalize
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, REPLAY_JUMP_S
+from viewcast.traces.columns import could_be_a_place
 from viewcast.traces.conventions import how_to_pass
 from viewcast.traces.logs import Log, LogOptions
 from viewcast.traces.resampling import MAX_INTERVAL_S, Flags
+from viewcast.traces.table import KEYS
 from viewcast.traces.tables import OVERFLOWING, normalize_header
 
 _SAMPLE_ROWS = 100_000
 _ROWS_TO_JUDGE_PITCH = 100
 _LONG_VIEWING_S = 2 * 3600
+_SHORTEST_INTERVAL_S = 5e-5
+_LATEST_START_S = 4 * 3600
 _BLOCK_ROWS = 1 << 18
 
 
@@ -51,11 +55,34 @@ def check_units(log: Log, options: LogOptions) -> None:
         _check_vectors(log, sample[convention.valid(sample)], options)
     times = _sample(log.times)
     times = times[np.isfinite(times)]
-    if not options.zero_time and len(times) and np.quantile(times, 0.25) > MAX_MEDIA_TIME_S:
+    if options.zero_time or not len(times):
+        return
+    if np.quantile(times, 0.25) > MAX_MEDIA_TIME_S:
         raise ViewcastError(
             f"{log.name}: times such as {times[len(times) // 2]:.6g} s are not media time. Is the "
             "clock in milliseconds, or since the epoch? "
             + how_to_pass("--time-unit ms, or --zero-time to count from each viewing's start")
+        )
+    in_doubt = log.layouts[0].time_is_typed and options.convention.time_unit is None
+    if in_doubt and times.min() > _LATEST_START_S:
+        raise ViewcastError(
+            f"{log.name}: its times begin {times.min() / 3600:.1f} hours into the video. Are they "
+            "the time of day? "
+            + how_to_pass("--zero-time to count from each viewing's start, or else --time-unit s")
+        )
+
+
+def check_not_places(log: Log, frame: pl.DataFrame, options: LogOptions) -> None:
+    """Stop if a longitude and latitude stand still, as a viewer's place on Earth does."""
+    layout = log.layouts[0]
+    if options.convention.form or "yaw" in options.columns or not could_be_a_place(layout):
+        return
+    moves = frame.head(_SAMPLE_ROWS).select(pl.col("u").diff().over(KEYS)).drop_nulls().to_numpy()
+    if len(moves) >= _ROWS_TO_JUDGE_PITCH and np.mean(np.abs(moves) > 0.01 / 360) < 0.01:
+        raise ViewcastError(
+            f"{log.name}: {layout.headers['yaw']} and {layout.headers['pitch']} hardly change, so "
+            "they may be where viewers are, not where they look. "
+            + how_to_pass("--form with the form of the head's direction, or --column yaw=HEADER")
         )
 
 
@@ -87,6 +114,11 @@ def usual_interval_s(log: Log, order: Ints, trace_starts: Ints) -> float:
         intervals = np.diff(times[np.lexsort((times, trace))])
     intervals = intervals[same_trace & (intervals > 0)]
     usual = float(np.quantile(intervals, 0.5, method="lower")) if len(intervals) else 0.2
+    if usual < _SHORTEST_INTERVAL_S:
+        raise ViewcastError(
+            f"{log.name}: samples are usually {usual:.2g} s apart, which no tracker reaches. "
+            "Are the times in days, as in a spreadsheet? Give seconds, or check --time-unit."
+        )
     # An eye tracker's milliseconds look like a 1 Hz log, but for lasting hours.
     for_hours = usual > 0.8 and usual * np.median(lengths) > _LONG_VIEWING_S
     if usual <= MAX_INTERVAL_S + 1e-6 and not (for_hours and log.convention.time_unit is None):

@@ -12,7 +12,7 @@ from viewcast.traces.tables import check_once, normalize_header
 _FIELDS = [field for fields in FORMS.values() for field in fields]
 _GAZE_FIELDS = [f"gaze_{field}" for field in _FIELDS]
 ROLES = (
-    *("video", "viewer", "viewing", "time", "clock", "roll", "yaw_offset"),
+    *("video", "viewer", "viewing", "time", "clock", "roll", "yaw_offset", "interpolated"),
     *_FIELDS,
     *_GAZE_FIELDS,
 )
@@ -27,14 +27,17 @@ def _joined(*parts: str) -> list[str]:
 _HEAD = "- head hmd headset pose camera view viewport transform headpose posetransform"
 _QUATERNION = "q quat quaternion unitquaternion orientation rotation rot"
 _ROTATION = "- orientation rotation euler"
+_ON_EARTH = {"yaw": "longitude lon lng long heading", "pitch": "latitude lat elevation"}
+"""Analytics give a viewer's whereabouts under these names too, so any other name comes first."""
 _DIRECTIONS = {
     "u": ["u"],
     "v": ["v"],
-    "yaw": _joined(_ROTATION, "yaw longitude lon lng long azimuth heading", "- angle"),
-    "pitch": _joined(_ROTATION, "pitch latitude lat elevation", "- angle"),
+    "yaw": _joined(_ROTATION, f"yaw azimuth {_ON_EARTH['yaw']}", "- angle"),
+    "pitch": _joined(_ROTATION, f"pitch {_ON_EARTH['pitch']}", "- angle"),
     **{f"q{axis}": _joined(_QUATERNION, axis) for axis in "xyzw"},
     **{axis: _joined("forward fwd direction dir vector v -", axis) for axis in "xyz"},
 }
+_EARTH_NAMES = frozenset(" ".join(_ON_EARTH.values()).split())
 _SESSION = _joined("session", "- id")
 # Without underscores, and best first. Roles choose in this order.
 _SYNONYMS = {
@@ -45,9 +48,13 @@ _SYNONYMS = {
     "time": _joined("media playback video current", "time timestamp")
     + _joined("playhead pts time t timestamp ts seconds elapsed elapsedtime"),
     "clock": _joined("clock wallclock walltime timestamp datetime time ts"),
-    **{field: _joined(_HEAD, " ".join(names)) for field, names in _DIRECTIONS.items()},
+    **{
+        field: sorted(_joined(_HEAD, " ".join(names)), key=_EARTH_NAMES.__contains__)
+        for field, names in _DIRECTIONS.items()
+    },
     **{f"gaze_{f}": _joined("gaze eye", " ".join(names)) for f, names in _DIRECTIONS.items()},
     "roll": _joined(_HEAD, _ROTATION, "roll", "- angle"),
+    "interpolated": ["interpolated"],
 }
 _KNOWN = frozenset(name for names in _SYNONYMS.values() for name in names) | {"w"}
 _UNITS = {
@@ -69,6 +76,8 @@ class Layout:
     gaze_form: str | None
     angles: str | None
     time_unit: str | None
+    time_is_typed: bool = False
+    """Times are text such as `01:02.5`, dates or durations, and not plain numbers."""
 
 
 @cache
@@ -81,6 +90,11 @@ def _name_and_unit(header: str) -> tuple[str, str | None]:
 
 def is_known(header: str) -> bool:
     return _name_and_unit(header)[0] in _KNOWN
+
+
+def could_be_a_place(layout: Layout) -> bool:
+    fields = (layout.headers[field] for field in FORMS[layout.form])
+    return all(_name_and_unit(header)[0] in _EARTH_NAMES for header in fields)
 
 
 def _assign(place: str, headers: Sequence[str], named: Mapping[str, str]) -> dict[str, str]:

@@ -19,6 +19,7 @@ from viewcast.sphere.directions import (
 from viewcast.traces import checks, resampling
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, RATE_HZ, REPLAY_JUMP_S
 from viewcast.traces.conventions import Convention, how_to_pass
+from viewcast.traces.findings import Findings
 from viewcast.traces.logs import Log, LogOptions
 from viewcast.traces.resampling import Flags, Grid
 
@@ -48,12 +49,15 @@ def grid_log(log: Log, options: LogOptions) -> pl.DataFrame:
         rows = order[bounds[first] : bounds[end]]
         block = _grid_block(log, rows, starts[first:end] - starts[first], interval_s)
         blocks.append(block.with_columns(pl.col("trace") + int(first)))
-    steps = pl.concat(blocks)
+    steps = pl.concat(blocks, how="diagonal")
+    steps = steps.with_columns(pl.col("^interpolated$").fill_null(0))
     if steps.is_empty():
         raise ViewcastError(
             f"{log.name}: no viewing spans a step of the 0.2 s grid. Are the ids and times right?"
         )
-    return _name_viewings(steps, traces)
+    frame = _name_viewings(_without_repeats(steps, log.findings), traces)
+    checks.check_not_places(log, frame, options)
+    return frame
 
 
 def _group_traces(log: Log, usable: Flags) -> tuple[pl.DataFrame, Ints, Ints]:
@@ -85,6 +89,22 @@ def _group_traces(log: Log, usable: Flags) -> tuple[pl.DataFrame, Ints, Ints]:
     run_counts = traces["run"].list.len().to_numpy()
     starts = places[np.cumsum(run_counts) - run_counts].astype(np.int64)
     return traces.select(log.ids.columns), order, starts
+
+
+def _without_repeats(steps: pl.DataFrame, findings: Findings) -> pl.DataFrame:
+    """A replay that moves exactly as an earlier one did is the same rows, given twice."""
+    if not findings.replays:
+        return steps
+    content = pl.struct("time", "u", "v").hash().bitwise_xor().alias("content")
+    viewings = steps.group_by("trace", "viewing", maintain_order=True).agg(
+        content, moves=pl.col("u").min() < pl.col("u").max()
+    )
+    repeats = viewings.filter("moves", ~pl.struct("trace", "content").is_first_distinct())
+    if repeats.is_empty():
+        return steps
+    findings.replays -= len(repeats)
+    findings.note(f"viewings that the log holds again, row for row, count once: {len(repeats):,}")
+    return steps.join(repeats, on=("trace", "viewing"), how="anti", maintain_order="left")
 
 
 def _name_viewings(steps: pl.DataFrame, traces: pl.DataFrame) -> pl.DataFrame:
@@ -180,6 +200,11 @@ def _grid_block(log: Log, rows: Ints, starts: Ints, interval_s: float) -> pl.Dat
         found.drop("a viewing too short to reach a 0.2 s step", rows[lost])
 
     columns = _resample(log, replace(grid, before=rows[grid.before], after=rows[grid.after]))
+    between = resampling.leans_ahead(grid, times, usual_s)
+    if "interpolated" in log.extras:
+        between |= log.extras["interpolated"][rows[grid.before]] > 0
+    if between.any():
+        columns["interpolated"] = between.astype(np.float32)
     frame = pl.DataFrame(columns, nan_to_null=True).cast(pl.Float32)
     keys = {"trace": trace[grid.viewing], "viewing": grid.viewing, "time": grid.steps / RATE_HZ}
     return pl.DataFrame(keys).hstack(frame)

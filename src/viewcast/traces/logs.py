@@ -19,6 +19,7 @@ from viewcast.traces.tables import Table, as_text, clean_ids, overflowing, readi
 MAX_ROWS = 500_000_000
 
 _TABLES_AT_ONCE = 256
+_EXTRAS = ("clock", "roll", "yaw_offset", "interpolated")
 _CLOCK_TEXT = r"^\s*(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)\s*$"
 
 
@@ -56,7 +57,7 @@ class Log:
     gaze: Floats | None
     gaze_convention: Convention | None
     extras: dict[str, Floats]
-    """Any of `clock`, `roll` and `yaw_offset`."""
+    """Any of `clock`, `roll`, `yaw_offset` and `interpolated`."""
     faults: pl.DataFrame
     """Flags: `empty` rows, and rows with cells `beyond` the header's."""
     layouts: list[Layout]
@@ -102,7 +103,7 @@ def _select_roles(part: Part, options: LogOptions) -> tuple[pl.LazyFrame, Layout
             typed = _seconds_if_typed(table, header, schema[header])
             roles[role] = table.number(header, schema[header]) if typed is None else typed
             if role == "time" and typed is not None:
-                layout = replace(layout, time_unit="s")
+                layout = replace(layout, time_unit="s", time_is_typed=True)
         else:
             roles[role] = table.number(header, schema[header]).cast(pl.Float32)
     # Short codes in place of text keep a long log small, and make grouping it quick.
@@ -200,7 +201,7 @@ def gather_log(name: str, parts: Iterable[Part], options: LogOptions, findings: 
         convention,
         take(f"gaze_{name}" for name in FORMS[gaze_form]) if gaze_form else None,
         replace(convention, form=gaze_form) if gaze_form else None,
-        {n: np.ravel(take([n])) for n in ("clock", "roll", "yaw_offset") if n in rows.columns},
+        {n: np.ravel(take([n])) for n in _EXTRAS if n in rows.columns},
         rows.select("empty", "beyond"),
         layouts,
         findings,

@@ -16,6 +16,8 @@ MAX_INTERVAL_S = 2.0
 
 _SNAP_STEPS = 5e-4
 _SLOW_LOG_SLACK = 1.5
+_SLOWEST_WHOLE_S = 0.24
+"""A log that is usually quicker counts as having a row for every step."""
 _ROWS_FOR_OWN_INTERVAL = 5
 
 
@@ -100,6 +102,13 @@ def find_gaps(timeline: Timeline, usual_s: Floats) -> Flags:
     off_grid = np.logical_or.reduceat(~_on_grid(timeline.times), np.flatnonzero(timeline.starts))
     longest[~off_grid & (usual_s < _SLOW_LOG_SLACK * STEP_S)] = _SLOW_LOG_SLACK * STEP_S
     return np.asarray(timeline.intervals_s > (longest + 1e-6)[timeline.viewing])
+
+
+def leans_ahead(grid: Grid, times: Floats, usual_s: Floats) -> Flags:
+    """The steps of slow viewings whose next row comes a whole step later, or more."""
+    is_slow = usual_s > _SLOWEST_WHOLE_S
+    waits_s = times[grid.after] - grid.steps * STEP_S
+    return np.asarray(is_slow[grid.viewing] & (waits_s > (1 - _SNAP_STEPS) * STEP_S))
 
 
 def _on_grid(times: Floats) -> Flags:

@@ -4,15 +4,18 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from viewcast.errors import ViewcastError
 from viewcast.sphere.directions import Directions, Floats, Ints, from_uv
 from viewcast.traces.clock import RATE_HZ
 
 KEYS = ("video", "viewer", "viewing")
+_TRACKS = ("steps", "directions", "gaze", "roll_deg", "interpolated")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +29,18 @@ class Viewing:
     directions: Directions
     gaze: Directions | None = None
     roll_deg: Floats | None = None
+    interpolated: NDArray[np.bool_] | None = None
+    """In a slow log, the samples that lean on a row of the future. No forecast starts at one."""
+
+    def last_logged(self, samples: Ints) -> Ints:
+        """The newest sample, up to each of these, from which a forecast may start. Or the first."""
+        if self.interpolated is None:
+            return samples
+        newest: Ints = np.maximum.accumulate(np.arange(len(self.steps)) * ~self.interpolated)
+        return newest[samples]
 
     def cut(self, samples: slice | np.ndarray) -> "Viewing":
-        tracks = {name: getattr(self, name) for name in ("steps", "directions", "gaze", "roll_deg")}
+        tracks = {name: getattr(self, name) for name in _TRACKS}
         return replace(
             self, **{k: track[samples] for k, track in tracks.items() if track is not None}
         )
@@ -38,7 +50,8 @@ class Traces:
     """Directions on the 0.2 s grid of media time. `read_traces` makes one from any source.
 
     `frame` has `video, viewer` (text), `viewing` (an integer), `time, u, v`, and `gaze_u, gaze_v`
-    and `roll` (degrees) where they were recorded. It is sorted by the first four.
+    and `roll` (degrees) where they were recorded. It is sorted by the first four. A slow log's also
+    has `interpolated`, which is 1 at the steps that lie between its rows.
     """
 
     def __init__(self, frame: pl.DataFrame, name: str = "traces") -> None:
@@ -90,10 +103,11 @@ class Traces:
         directions = from_uv(column("u"), column("v"))
         gaze = from_uv(column("gaze_u"), column("gaze_v")) if "gaze_u" in rows.columns else None
         roll = column("roll") if "roll" in rows.columns else None
+        between = column("interpolated") > 0 if "interpolated" in rows.columns else None
         viewings, start = [], 0
         for viewer, number, count in rows.group_by(KEYS[1:], maintain_order=True).len().rows():
             span = slice(start, start := start + count)
-            extras = (None if extra is None else extra[span] for extra in (gaze, roll))
+            extras: list[Any] = [None if t is None else t[span] for t in (gaze, roll, between)]
             viewings.append(Viewing(video, viewer, number, steps[span], directions[span], *extras))
         return viewings
 

@@ -26,6 +26,7 @@ FORMULA_START = r"'*[=+\-@\t\r]"
 OVERFLOWING = "it has more cells than the header. Are decimal commas mixed with separators?"
 
 _NUMBER = r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?"
+_GROUPED = r"-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?"
 _HEAD_BYTES = 1 << 16
 _MAX_LINES_ABOVE_HEADER = 100
 _MAX_LIST_FIELDS = 4
@@ -41,6 +42,7 @@ class Table:
     place: str
     first_line: int | None = None
     decimal_comma: bool = False
+    thousands_points: bool = False
     from_spreadsheet: bool = False
     known_rows: int = 0
     """How many rows there are, where a file says so without being read."""
@@ -63,6 +65,11 @@ class Table:
         if dtype.is_numeric():
             return pl.col(column).cast(pl.Float64)
         text = pl.col(column).cast(pl.String).str.strip_chars()
+        if self.thousands_points:
+            grouped = text.str.contains(f"^{_GROUPED}$")
+            text = (
+                pl.when(grouped).then(text.str.replace_all(".", "", literal=True)).otherwise(text)
+            )
         if self.decimal_comma:
             text = text.str.replace(",", ".", literal=True)
         return text.cast(pl.Float64, strict=False)
@@ -193,6 +200,11 @@ def scan_table(path: Path, is_known: Callable[[str], bool]) -> Table:
     suffix = table_suffix(path)
     if suffix in (".xlsx", ".xls", ".ods", ".zip"):
         raise ViewcastError(f"{path} is a workbook or an archive. Save or unpack it as CSV.")
+    if suffix in (".npz", ".db") or path.name == "audiences.json":
+        raise ViewcastError(
+            f"{path} is no log. An audience holds no traces: give --audience its catalogue's "
+            "folder, and `viewcast serve --store` a store."
+        )
     with reading_errors(path):
         if suffix in PARQUET_SUFFIXES:
             rows = pl.scan_parquet(path, glob=False)
@@ -267,23 +279,27 @@ def _scan_text(
         glob=False,
     )
     top_rows = list(csv.reader(lines[above + has_header :], delimiter=separator))
-    decimal_comma = separator != "," and _has_decimal_commas(top_rows)
+    decimal_comma, thousands_points = (False, False) if separator == "," else _marks(top_rows)
     return Table(
         rows,
         str(path),
         above + has_header + 1,
         decimal_comma,
+        thousands_points,
         from_spreadsheet=True,
         top_rows=top_rows[:_EXAMPLE_ROWS],
     )
 
 
-def _has_decimal_commas(rows: list[list[str]]) -> bool:
-    """Beside decimal points, `1,500` could be fifteen hundred, so it is refused, not guessed."""
+def _marks(rows: list[list[str]]) -> tuple[bool, bool]:
+    """Whether commas mark decimals, and whether points then mark thousands.
+
+    Beside decimal points, `1,500` could be fifteen hundred, so it is refused, not guessed.
+    """
     cells = [cell.strip() for row in rows for cell in row]
-    if not any(re.fullmatch(r"-?\d+\.\d+", cell) for cell in cells):
-        return True
-    return any(re.fullmatch(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))", cell) for cell in cells)
+    pointed = [cell for cell in cells if re.fullmatch(r"-?\d+\.\d+", cell)]
+    sure = any(re.fullmatch(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))", cell) for cell in cells)
+    return sure or not pointed, sure and all(re.fullmatch(_GROUPED, cell) for cell in pointed)
 
 
 def read_table(

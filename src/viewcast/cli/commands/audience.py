@@ -9,9 +9,11 @@ def audience(
     direction: DirectionOption = Direction.HEAD,
 ) -> None:
     """Build a catalogue's audiences once, for --audience."""
+    from viewcast.files import check_outside
     from viewcast.traces.catalogue import Catalogue
     from viewcast.traces.reading import read_traces
 
+    check_outside([output], source)
     traces = read_traces(source, direction=direction.value)
     Catalogue.write(traces, output)
     typer.echo(f"Wrote the audiences of {len(traces.videos)} videos to {output}")

@@ -19,13 +19,14 @@ def import_log(
     options: dict[str, Any],
 ) -> None:
     """Convert a log or a dataset to a table of video, viewer, time, u, v at 5 Hz."""
-    from viewcast.files import check_outputs
+    from viewcast.files import check_outputs, check_outside
     from viewcast.traces.reading import read_with_findings
     from viewcast.traces.writing import check_table_path, write_table, write_traces
 
     targets = [path for path in (output, dropped) if path is not None]
     for target in targets:
         check_table_path(target)
+    check_outside(targets, source)
     traces, findings = read_with_findings(source, **options)
     check_outputs(targets, (table.place for table in findings.tables))
     for message in findings.messages():

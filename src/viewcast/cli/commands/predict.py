@@ -26,8 +26,7 @@ def predict(
     allow_other_maps: AllowOtherMapsOption = False,
 ) -> None:
     """Forecast five seconds from the end of each trace."""
-    from viewcast.errors import ViewcastError
-    from viewcast.files import check_outputs
+    from viewcast.files import check_outputs, check_outside
     from viewcast.forecasting.loading import load
     from viewcast.forecasting.tables import forecast_ends
     from viewcast.media.content import ContentLibrary
@@ -39,10 +38,7 @@ def predict(
     if output:
         check_table_path(output)
         check_outputs([output], files_of(source, audience, content, model))
-        if Path(source).resolve() in output.resolve().parents:
-            raise ViewcastError(
-                f"{output} would be read as part of {source} next time. Write it elsewhere."
-            )
+        check_outside([output], source)
     predictor = load(model)
     predictor.allow_other_maps = allow_other_maps
     table = forecast_ends(

@@ -15,6 +15,8 @@ RING = 24
 
 # Windows are (after, until], in steps from the present.
 _EDGES = (-300, -50, -15, -5, 0, 5, 10, 15, 20, 25, 35, 75, 300)
+REACH_STEPS = _EDGES[-1]
+"""How far from the present the audience is read, either way."""
 _DENSITIES = [(after, until, COUNT) for after, until in pairwise(_EDGES)]
 _PITCH_WINDOWS = ((-10, 0), (0, 10), (10, 25), (-300, 300))
 _MEANS = [(*window, PITCH) for window in _PITCH_WINDOWS]
