@@ -24,10 +24,12 @@ def require_extra(extra: str, job: str) -> None:
         )
 
 
-def first_problem(error: Exception) -> str:
+def first_problem(error: BaseException) -> str:
     """One line from a library's error, which may be Pydantic's list of many."""
     problems: list[dict[str, Any]] = getattr(error, "errors", list)()
     if problems:
         place = ".".join(map(str, problems[0]["loc"]))
         return f"{place}: {problems[0]['msg']}".removeprefix(": ")
-    return str(error).partition("\n")[0]
+    first, *others = str(error).splitlines() or [""]
+    # PyTorch heads a list of problems with a line that says nothing.
+    return others[0].strip() if others and first.endswith(":") else first

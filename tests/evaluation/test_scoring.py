@@ -10,7 +10,11 @@ import viewcast as vc
 from viewcast.evaluation.metrics import TileTally, bootstrap_interval
 from viewcast.evaluation.splits import Dataset, Split
 from viewcast.evaluation.windows import benchmark_presents, part_windows
+from viewcast.models.network import Preset
+from viewcast.models.signature import Signature
 from viewcast.sphere.directions import from_yaw_pitch, great_circle_rad, grid_areas
+from viewcast.streaming.watched import Watched
+from viewcast.training.sampling import WindowSampler
 
 TRACES = wandering()
 SPLIT = Split.model_validate(
@@ -200,3 +204,70 @@ def test_a_bad_split_gets_one_line(cli, files, text, words):
     result = cli("evaluate", *files)
     assert (result.code, result.err.count("\n")) == (1, 1)
     assert words in result.err
+
+
+def test_a_live_forecast_reads_nothing_of_the_audiences_future():
+    later = moved(pl.col("viewer").is_in(SPLIT.train.viewers) & (pl.col("time") > 10))
+    for live in (True, False):
+        before, after = (
+            vc.evaluate(Dataset(traces, SPLIT), ["crowd", "diffvp"], live=live)
+            for traces in (TRACES, later)
+        )
+        early = before.windows["origin"].to_numpy() < 10
+        for name, score in before.scores.items():
+            assert np.allclose(score.od[early], after.scores[name].od[early], atol=1e-4) == live
+
+
+@pytest.mark.parametrize("phase", [0, 3])
+def test_on_a_slow_log_no_forecast_starts_between_rows(cli, tmp_path, phase):
+    slow = TRACES.frame.filter((pl.col("time") * 5).round() % 5 == phase)
+    slow.write_csv(tmp_path / "slow.csv")
+    assert cli("import", tmp_path / "slow.csv", "-o", tmp_path / "table.csv").code == 0
+    for source in (slow, tmp_path / "table.csv"):
+        dataset = Dataset.open(source, SPLIT)
+        origins = vc.evaluate(dataset, "linear").windows["origin"].to_numpy()
+        assert set(np.rint(origins * 5) % 5) == {phase}
+        # Between rows, the next step would only carry on the last one.
+        batch = next(WindowSampler([dataset], Signature(), Preset(), "none", 0)(0, 0))
+        path = np.concatenate([batch["history"][:, -2:], batch["future"][:, :1]], axis=1)
+        assert np.mean(np.abs(np.diff(path, n=2, axis=1)[..., 1]) < 1e-4) < 0.05
+        watched = Watched(dataset.viewings("test")["a"], vc.load_manifest("1,2"), 100)
+        played = np.arange(10, 90)
+        latest = watched.latest_sample(np.zeros_like(played), played / 5)
+        assert np.rint(watched.times_s[latest] * 5) == pytest.approx(played - (played - phase) % 5)
+
+
+def test_a_sample_of_short_videos_covers_all_their_seconds():
+    traces = wandering(videos=[f"v{n}" for n in range(18)])
+    sampled = part_windows(Dataset(traces, SPLIT), "test", most=54)
+    steps = [viewing.steps[at] for moments in sampled.values() for viewing, at in moments]
+    seconds, counts = np.unique(np.concatenate(steps), return_counts=True)
+    assert len(seconds) >= 8
+    assert counts.sum() == 54
+
+
+@pytest.mark.parametrize("viewers", [2, 3, 5])
+def test_intervals_over_few_viewers_are_students(viewers):
+    means = np.random.default_rng(viewers).normal(size=viewers)
+    found = bootstrap_interval(means.repeat(10), np.arange(viewers).repeat(10))
+    low, high = stats.ttest_1samp(means, 0).confidence_interval()
+    assert found == pytest.approx((low, high), abs=0.03 * (high - low))
+
+
+def test_the_audience_is_reported_as_it_was():
+    assert vc.evaluate(Dataset(TRACES, SPLIT), "linear", audience_size=500).audience.startswith(
+        "6 "
+    )
+    alone = Split.read({"test": {"viewers": ["07"]}})
+    assert vc.evaluate(Dataset(TRACES, alone), "linear").audience.startswith("0 ")
+
+
+@pytest.mark.parametrize("pitch", [0.0, 0.3, 2.0])
+def test_forecasts_in_radians_are_refused(tmp_path, pitch):
+    dataset = Dataset(TRACES, SPLIT)
+    ahead = pl.DataFrame({"ahead": np.arange(1, 26) / 5})
+    table = vc.evaluate(dataset, "linear").windows.join(ahead, how="cross")
+    table = table.with_columns(time=pl.col("origin") + pl.col("ahead"), yaw="ahead", pitch=pitch)
+    table.write_csv(tmp_path / "theirs.csv")
+    with pytest.raises(vc.ViewcastError, match="radians"):
+        vc.evaluate(dataset, [], forecasts=tmp_path / "theirs.csv")

@@ -112,3 +112,9 @@ def test_bench_times_every_job(cli):
     timings = json.loads(cli("bench", "--batch", 4, "--seconds", 0.01, "--json").out)["crowd"]
     assert len(timings) == 4
     assert min(timings.values()) > 0
+
+
+def test_an_encoder_is_not_taken_for_its_model(cli, tmp_path):
+    assert cli("export", "diffvp", "-o", tmp_path / "m.onnx").code == 0
+    with pytest.raises(vc.ViewcastError, match="only encodes maps"):
+        vc.load(tmp_path / "m.encoder.onnx")

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from builders import wandering
+from scipy import stats
 
 import viewcast as vc
 from viewcast.evaluation.splits import Dataset, Part, Split
@@ -108,7 +109,8 @@ def test_seeds_are_averaged_and_published_figures_stand_apart():
     row = tabulate(entries, {}).row(1, named=True)
     assert (row["seeds"], row["long_od"], row["steps"], row["less_crowd"]) == (2, 2.5, 20, 1.5)
     assert row["long_od_seed_sd"] == pytest.approx(np.sqrt(2), abs=1e-4)
-    assert (row["less_crowd_low"], row["less_crowd_high"]) == (1, 2)
+    expected = stats.ttest_1samp([1, 2], 0).confidence_interval()
+    assert (row["less_crowd_low"], row["less_crowd_high"]) == pytest.approx(expected, rel=0.05)
     assert row["published_long_od"] == 1.127
     assert tabulate(entries, {}, unpublished={"david"})["published_long_od"][1] is None
 

@@ -1,5 +1,7 @@
 """`crowd` with content, and with teachers."""
 
+from itertools import islice
+
 import numpy as np
 import polars as pl
 import pytest
@@ -18,10 +20,10 @@ from viewcast.models.inputs import viewer_inputs
 from viewcast.models.network import Preset
 from viewcast.models.observations import Scene, observe
 from viewcast.sphere.directions import wrap_deg
+from viewcast.training import job
 from viewcast.training.content_trust import clearly_lower, judged_videos
 from viewcast.training.objective import batch_loss
 from viewcast.training.sampling import WindowSampler
-from viewcast.training.starting import choose_start
 from viewcast.training.teaching import Teachers
 
 STEPS = 200
@@ -53,16 +55,27 @@ def test_content_counts_only_where_it_helps_on_videos_that_training_did_not_see(
     assert seeing < 0.8 * unseeing if shown else seeing == unseeing
 
 
-def test_the_maps_of_judged_videos_never_reach_training(tmp_path):
-    dataset = chased_spots(tmp_path, shown=True)
-    start = choose_start("crowd", [dataset], None, None, QUICK, None, 0)
+def test_the_maps_of_judged_videos_never_reach_training(tmp_path, monkeypatch):
+    dataset = chased_spots(tmp_path / "content", shown=False)
     assert judged_videos(dataset) == {"a", "d", "g"}
+    for video in "bcefhi":
+        vc.Content(np.full((STEPS, 96, 192), 0.5)).save(tmp_path / "content" / video)
+    drawn = []
 
-    def brightest(withheld):
-        given = (start.network.signature, start.preset, start.config.maps, 0, {dataset: withheld})
-        return next(WindowSampler([dataset], *given)(0, 0))["saliency"].max()
+    def draw_only(network, batches, *_, **__):
+        drawn.extend(batch["saliency"].max() for batch in islice(batches(0, 0), 4))
+        raise KeyboardInterrupt
 
-    assert brightest(frozenset("abcdefghi")) == 0 < brightest(judged_videos(dataset))
+    monkeypatch.setattr(job, "fit", draw_only)
+    with pytest.raises(KeyboardInterrupt):
+        vc.train("crowd", dataset.traces, tmp_path / "run", content=tmp_path / "content")
+    assert max(drawn) == pytest.approx(0.5, abs=0.01)
+
+
+def test_content_of_one_video_is_refused(tmp_path):
+    traces = chased_spots(tmp_path / "content", shown=True).traces.select(videos="a")
+    with pytest.raises(vc.ViewcastError, match="two videos or more"):
+        vc.train("crowd", traces, tmp_path / "run", content=tmp_path / "content")
 
 
 def test_cues_turn_with_the_viewer_and_stop_at_the_limit():

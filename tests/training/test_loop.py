@@ -133,3 +133,11 @@ def test_workers_take_turns_and_resume_where_they_were():
     unbroken = drawn(0, process=0)
     assert drawn(5, process=0) == unbroken[5:]
     assert len({*unbroken, *drawn(0, process=1)}) == 18
+
+
+def test_a_checkpoint_goes_on_to_a_larger_budget(tmp_path):
+    options = {"checkpoint": tmp_path / "c.safetensors", "job": "a"}
+    run(budget=Budget(steps=1), **options)
+    assert run(budget=Budget(steps=30), **options)[1].step == 30
+    with pytest.raises(ViewcastError, match="other layers"):
+        fit(torch.nn.Linear(3, 1), batches, loss, distance, Recipe(), **options)

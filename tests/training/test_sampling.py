@@ -42,8 +42,8 @@ def test_held_out_viewers_never_reach_training_and_batches_resume():
     assert same(drawn(False, first_step=5, count=1), expected[5:])
 
 
-@pytest.mark.parametrize("group", [1, 2])
-def test_an_audience_holds_neither_its_target_nor_another_datasets_viewers(group):
+@pytest.mark.parametrize(("group", "thin"), [(1, 0), (2, 0), (1, 1)])
+def test_an_audience_holds_neither_its_target_nor_another_datasets_viewers(group, thin):
     time, ids = np.arange(700) / 5, ["0", "1", "2", "3"]
 
     def dataset(pitch, yaws):
@@ -55,15 +55,15 @@ def test_an_audience_holds_neither_its_target_nor_another_datasets_viewers(group
     # The two datasets share every id, and their viewers stare at different yaws.
     datasets = [dataset(10, [-175, -85, 5, 95]), dataset(-10, [-130, -40, 50, 140])]
     pitches = set()
-    for batch in batches(
-        datasets, WITH_MAPS, Preset(batch_size=16, viewers_per_moment=group), "audience"
-    ):
+    preset = Preset(batch_size=16, viewers_per_moment=group, thin_audience=thin)
+    for batch in batches(datasets, WITH_MAPS, preset, "audience"):
         yaw, pitch = to_yaw_pitch(batch["history"][:, -1])
         heat = batch["saliency"][:, 0, 0].repeat(group, axis=0)
         apart = np.abs(wrap_deg(np.arange(-175, 180, 10) - yaw[:, None]))
         assert heat[apart < 10].max() < 0.1
         assert heat[np.abs(apart % 90 - 45) < 1].max(initial=0) < 0.3
-        assert heat.max(axis=1) == pytest.approx(1)
+        peaks = heat.max(axis=1)
+        assert (peaks.max() if thin else peaks) == pytest.approx(1)
         pitches |= set(pitch.round().tolist())
     assert pitches == {10, -10}
 

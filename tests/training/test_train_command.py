@@ -1,17 +1,21 @@
 import json
+import shutil
 import subprocess
 import sys
 import time
 
 import polars as pl
 import pytest
+import torch
 from builders import wandering
 from torch import nn
 
 import viewcast as vc
 from viewcast.evaluation.splits import Dataset, Split
+from viewcast.forecasting.loading import locate
 from viewcast.forecasting.runs import RunConfig
 from viewcast.models.network import Network
+from viewcast.training import job
 from viewcast.training.starting import choose_start
 
 
@@ -120,3 +124,48 @@ def test_slips_in_a_model_of_ones_own_get_one_line(table, tmp_path):
         vc.train(Bare, table, tmp_path, settings={"width": "wide"})
     with pytest.raises(vc.ViewcastError, match="must return a dict"):
         vc.train(Bare, table, tmp_path)
+
+
+def test_a_checkpoint_is_not_resumed_on_longer_traces_or_with_other_teachers(tmp_path, monkeypatch):
+    traces = wandering(viewers=6, steps=150)
+    shorter = vc.Traces(traces.frame.filter(pl.col("time") < 20))
+    options = {"steps": 1, "settings": {"batch_size": 16}, "teachers": ["crowd"]}
+    monkeypatch.setattr(job, "save_run", lambda *_: None)  # As if it was killed there.
+    vc.train("crowd", shorter, tmp_path / "run", **options)
+    with pytest.raises(vc.ViewcastError, match="other data"):
+        vc.train("crowd", traces, tmp_path / "run", **options)
+    other = shutil.copytree(locate("crowd"), tmp_path / "teacher")
+    config = RunConfig.read(other)
+    config.training.seed += 1
+    (other / "config.json").write_text(config.model_dump_json())
+    with pytest.raises(vc.ViewcastError, match="other data"):
+        vc.train("crowd", shorter, tmp_path / "run", **options | {"teachers": [other]})
+
+
+class Mistaken(Network):
+    def __init__(self, mistake=""):
+        super().__init__()
+        self.mistake, self.layer = mistake, nn.Linear(3, 3)
+
+    def forward(self, history):
+        step = self.layer(history[:, -1:])
+        if self.mistake == "branch" and history.sum() > 0:
+            step = -step
+        path = step.expand(-1, 1 if self.mistake == "shape" else 25, -1)
+        return {"paths": torch.stack([path, -path], 1)}
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [("shape", r"not \(3, samples, 25, 3\)"), ("branch", "cannot be exported")],
+)
+def test_a_network_that_could_not_be_saved_is_refused_before_training(tmp_path, mistake, words):
+    with pytest.raises(vc.ViewcastError, match=words):
+        vc.train(Mistaken, wandering(), tmp_path / "run", settings={"mistake": mistake}, steps=1)
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_default_loss_of_several_paths_is_the_nearest_ones():
+    network, history = Mistaken(), torch.ones(2, 15, 3)
+    future = -network(history)["paths"][:, 0].detach()
+    assert network.loss({"history": history}, future).item() == pytest.approx(0, abs=1e-4)

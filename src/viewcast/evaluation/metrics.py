@@ -13,6 +13,8 @@ BENCHMARK_TILING = Tiling(rows=9, cols=16, fov=100)
 _COVERAGE = 0.95
 _BINS = 10
 _RESAMPLES = 2000
+_STUDENTS_T = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
+"""The 97.5% point, by the number of groups."""
 
 
 def tiles_in_view(directions: Directions) -> NDArray[np.bool_]:
@@ -67,5 +69,14 @@ def bootstrap_interval(values: Floats, groups: Ints, seed: int = 0) -> tuple[flo
         return None
     rng = np.random.default_rng(seed)
     draws = (rng.integers(len(counts), size=len(counts)) for _ in range(_RESAMPLES))
-    low, high = np.quantile([totals[d].sum() / counts[d].sum() for d in draws], [0.025, 0.975])
+    means = np.array([totals[d].sum() / counts[d].sum() for d in draws])
+    return interval_of(means, float(values.mean()), len(counts))
+
+
+def interval_of(resampled: Floats, mean: float, groups: int) -> tuple[float, float]:
+    """The middle 95% of resampled means. That is far too narrow for a few groups, which get t's."""
+    if groups in _STUDENTS_T:
+        reach = _STUDENTS_T[groups] * float(resampled.std()) * (groups / (groups - 1)) ** 0.5
+        return mean - reach, mean + reach
+    low, high = np.quantile(resampled, [0.025, 0.975])
     return float(low), float(high)

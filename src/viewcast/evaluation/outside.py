@@ -41,7 +41,7 @@ def read_forecasts(path: StrPath, windows: pl.DataFrame) -> Directions:
                 "`viewcast evaluate --model last-pose --errors FILE` lists the windows."
             )
     yaw, pitch = found["yaw"].to_numpy(), found["pitch"].to_numpy()
-    if np.abs(yaw).max() <= 2 * np.pi and 0 < np.abs(pitch).max() <= np.pi / 2:
+    if 0 < np.abs(yaw).max() <= 2 * np.pi + 0.01 and np.abs(pitch).max() <= np.pi + 0.01:
         raise ViewcastError(
             f"{path}: every angle is so small that it may be radians. Give degrees."
         )

@@ -73,9 +73,10 @@ def evaluate(
     rng = np.random.default_rng(seed)
     shown = rng.permutation(len(windows))[:_EXAMPLES]
     sampled = rng.permutation(len(windows))[: _SAMPLED_WINDOWS if best_of else 0]
-    start = 0
+    start, sizes = 0, []
     for video, moments in videos.items():
         audience = dataset.audience(video, audience_size, seed)
+        sizes.append(audience.viewers)
         video_content = dataset.content_of([viewing for viewing, _ in moments])
         scenes = {name: p.scene(audience, video_content, live) for name, p in predictors.items()}
         for group in in_groups(moments):
@@ -100,8 +101,8 @@ def evaluate(
                     for row in _within(shown, rows)
                 ]
             start = rows.stop
-    size = "all" if audience_size is None else str(audience_size)
-    audience_words = f"{size} of the video's training viewers" + ", up to the present" * live
+    size = " to ".join(f"{count:,}" for count in sorted({min(sizes), max(sizes)}))
+    audience_words = f"{size} training viewings of each video" + ", up to the present" * live
     return Evaluation(dataset.traces.name, part, windows, scores, audience_words, best_of)
 
 

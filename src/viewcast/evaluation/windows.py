@@ -16,6 +16,8 @@ Moments = list[tuple[Viewing, Ints]]
 """Viewings, each with the indices of the samples that forecasts start from."""
 
 _FIRST_FORECAST_STEP = 30
+_FEWEST_SPREAD = 3
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def benchmark_presents(viewing: Viewing) -> Ints:
@@ -24,7 +26,10 @@ def benchmark_presents(viewing: Viewing) -> Ints:
     first = viewing.steps + 1
     due = (first >= _FIRST_FORECAST_STEP) & (first % RATE_HZ == 0)
     whole = (behind >= HISTORY_STEPS) & (ahead >= HORIZON_STEPS)
-    return np.flatnonzero(due & whole & (first + HORIZON_STEPS <= viewing.steps[-1]))
+    presents = np.flatnonzero(due & (first + HORIZON_STEPS <= viewing.steps[-1]))
+    if viewing.interpolated is not None:
+        presents = np.unique(viewing.last_logged(presents))
+    return presents[whole[presents]]
 
 
 def part_windows(dataset: Dataset, part: PartName, most: int | None = None) -> dict[str, Moments]:
@@ -45,8 +50,11 @@ def part_windows(dataset: Dataset, part: PartName, most: int | None = None) -> d
         )
     # Whole moments are kept or dropped, so that their viewers share the encoding of its maps.
     every, passed, windows = -(-total // (most or total)), 0, {}
-    for (video, moments), steps in zip(videos.items(), seconds, strict=True):
-        kept = steps[-passed % every :: every]
+    for number, ((video, moments), steps) in enumerate(zip(videos.items(), seconds, strict=True)):
+        # Short videos of one length would otherwise all be sampled at the same second.
+        is_short = len(steps) < _FEWEST_SPREAD * every
+        first = int(number * _GOLDEN_RATIO % 1 * every) if is_short else -passed % every
+        kept = steps[first::every]
         passed += len(steps)
         chosen = [(viewing, at[np.isin(viewing.steps[at], kept)]) for viewing, at in moments]
         if len(kept):

@@ -17,6 +17,8 @@ class OnnxRunner:
         self._network = _session(graph, threads)
         self._inputs = [port.name for port in self._network.get_inputs()]
         self._outputs = [port.name for port in self._network.get_outputs()]
+        if self._outputs == ["scene"]:
+            raise ViewcastError(f"{graph} only encodes maps. Name the model's own file beside it.")
         if "scene" in self._inputs:
             self._encoder = _session(encoder_beside(graph), threads)
 

@@ -21,10 +21,6 @@ class TorchRunner:
     def forward(self, inputs: Arrays) -> Arrays:
         with torch.inference_mode():
             outputs = self.network(**self._tensors(inputs))
-        if not isinstance(outputs, dict) or not outputs.keys() & {"path", "paths"}:
-            raise ViewcastError(
-                f"{type(self.network).__name__}.forward must return a dict with 'path' or 'paths'."
-            )
         return {name: value.cpu().numpy() for name, value in outputs.items()}
 
     def encode(self, maps: Arrays) -> Floats:

@@ -6,9 +6,18 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
+from viewcast.errors import ViewcastError
 from viewcast.models.signature import Signature
+from viewcast.traces.clock import HORIZON_STEPS
 
 Tensors = dict[str, Tensor]
+
+_SHAPES = {
+    "path": (HORIZON_STEPS, 3),
+    "paths": ("samples", HORIZON_STEPS, 3),
+    "candidates": ("count", HORIZON_STEPS, 3),
+    "mixture": (5, HORIZON_STEPS, "blobs"),
+}
 
 
 class Recipe(BaseModel):
@@ -68,8 +77,24 @@ class Network(nn.Module):
         raise NotImplementedError("A network whose signature has maps must define encode.")
 
     def loss(self, inputs: Tensors, future: Tensor) -> Tensor:
-        """Mean great-circle distance to the (n, 25, 3) truth, unless a model says otherwise."""
-        return great_circle(self(**inputs)["path"], future).mean()
+        """Mean great-circle distance to the (n, 25, 3) truth: of `path`, or the best of `paths`."""
+        outputs = self(**inputs)
+        if "path" in outputs:
+            return great_circle(outputs["path"], future).mean()
+        return great_circle(outputs["paths"], future[:, None]).mean(-1).amin(-1).mean()
+
+
+def check_forward(network: Network, outputs: object, count: int) -> None:
+    """Refuse what `forward` gave for `count` viewers, unless it is as `Network` describes."""
+    place = f"{type(network).__name__}.forward"
+    if not isinstance(outputs, dict) or not outputs.keys() & {"path", "paths"}:
+        raise ViewcastError(f"{place} must return a dict with 'path' or 'paths'.")
+    for name in outputs.keys() & _SHAPES.keys():
+        shape, wanted = tuple(outputs[name].shape), (count, *_SHAPES[name])
+        sizes = zip(shape, wanted, strict=False)
+        if len(shape) != len(wanted) or any(isinstance(w, int) and s != w for s, w in sizes):
+            described = ", ".join(map(str, wanted))
+            raise ViewcastError(f"{place} gives {name!r} the shape {shape}, not ({described}).")
 
 
 def great_circle(a: Tensor, b: Tensor) -> Tensor:

@@ -60,7 +60,10 @@ class ForecastOutlook:
         segments = np.arange(self._earliest, watched.stop.max())
         self._audience = audience_shares(audience, manifest, segments, fov)
 
-        moments: Moments = [(v, np.arange(0, len(v.steps), every_steps)) for v in watched.viewings]
+        moments: Moments = [
+            (v, np.unique(v.last_logged(np.arange(0, len(v.steps), every_steps))))
+            for v in watched.viewings
+        ]
         self._samples = np.concatenate(
             [first + at for first, (_, at) in zip(watched.first_sample, moments, strict=True)]
         )

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from viewcast.evaluation.metrics import interval_of
 from viewcast.sphere.directions import Floats, Ints
 from viewcast.streaming.allocation import bits_for_quality
 from viewcast.streaming.player import Playback
@@ -60,8 +61,8 @@ class CrossedBootstrap:
         """95% interval of the mean. None for one viewer on one network."""
         if self._shape == (1, 1):
             return None
-        low, high = np.quantile(self._totals(values) / self._counts, [0.025, 0.975])
-        return float(low), float(high)
+        fewest = min(count for count in self._shape if count > 1)
+        return interval_of(self._totals(values) / self._counts, float(values.mean()), fewest)
 
     def _totals(self, values: Floats) -> Floats:
         cells = np.bincount(self._cell, values, math.prod(self._shape)).reshape(self._shape)

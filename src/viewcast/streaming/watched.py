@@ -40,6 +40,8 @@ class Watched:
         self.directions = np.concatenate([viewing.directions for viewing in viewings])
         self.first_sample: Ints = counts.cumsum() - counts
         self._owner = np.repeat(np.arange(len(viewings)), counts)
+        logged = [viewing.last_logged(np.arange(len(viewing.steps))) for viewing in viewings]
+        self._logged = np.concatenate(logged) + self.first_sample[self._owner]
         self._keys = self._owner * _STRIDE + steps
         self._segments = segment_of(self.times_s, manifest.segment_s)
         if manifest.segments is not None:
@@ -68,7 +70,7 @@ class Watched:
         """The newest sample that has been played, or −1 if there is none yet."""
         keys = viewing * _STRIDE + segment_of(position_s, STEP_S)
         latest = self._keys.searchsorted(keys, side="right") - 1
-        return np.where(latest >= self.first_sample[viewing], latest, -1)
+        return np.where(latest >= self.first_sample[viewing], self._logged[latest], -1)
 
     def uniform_curves(self) -> tuple[Floats, Floats]:
         """(viewings, rungs) each: mean viewport quality, and all the bits, at one rung for all."""

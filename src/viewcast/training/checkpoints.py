@@ -61,7 +61,12 @@ class Checkpoint:
         for name in [name for name in tensors if "/" in name]:
             number, index, slot = name.split("/")
             slots[int(number)].setdefault(int(index), {})[slot] = tensors.pop(name)
-        nn.ModuleDict(self.modules).load_state_dict(tensors)
+        try:
+            nn.ModuleDict(self.modules).load_state_dict(tensors)
+        except RuntimeError:
+            raise ViewcastError(
+                f"{self.path} was written with other layers. Delete it to start afresh."
+            ) from None
         for optimizer, state in zip(self.optimizers, slots, strict=True):
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
         return TrainingState.model_validate_json(metadata["state"])

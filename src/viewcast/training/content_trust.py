@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from viewcast.errors import ViewcastError
 from viewcast.evaluation.metrics import bootstrap_interval
 from viewcast.evaluation.splits import Dataset
 from viewcast.models.crowd.cues import Cues
@@ -40,6 +41,11 @@ class ContentTrust:
         self._network, self._cues, self._maps = network, cues, maps
         self._most = most
         self.withheld = {dataset: judged_videos(dataset) for dataset in datasets}
+        if not any(data.viewings("train").keys() - self.withheld[data] for data in datasets):
+            raise ViewcastError(
+                "crowd needs two videos or more to learn from content, as it is judged on one "
+                "whose maps it has not seen. Add videos, or leave out --content."
+            )
         self.first_viewers = self._windows(0)
         """Content is for these, so their error also counts in the choice of a checkpoint."""
         cues.most_viewers.fill_(math.inf)

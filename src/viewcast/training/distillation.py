@@ -1,6 +1,5 @@
 """Faster or other ways to sample from a trained DiffVP: a student of few steps, DDIM or DDPM."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +20,7 @@ from viewcast.models.diffvp.network import TEACHER_STEPS, DiffVP
 from viewcast.models.maps import NO_MAPS
 from viewcast.models.network import Tensors
 from viewcast.models.runner import NetworkModel
-from viewcast.training.job import check_run_folder
+from viewcast.training.job import check_run_folder, job_id
 from viewcast.training.loop import Budget, accelerator, fit
 from viewcast.training.objective import long_od, network_inputs, validation_windows
 from viewcast.training.sampling import WindowSampler
@@ -82,7 +81,7 @@ def distill(
         budget=budget,
         seed=seed,
         checkpoint=folder / CHECKPOINT,
-        job=hashlib.sha256(config.model_dump_json().encode()).hexdigest(),
+        job=job_id([config], datasets),
     )
     if accelerator().is_main_process:
         names = [data.name for data in datasets]
@@ -179,5 +178,6 @@ def _save(
     with (folder / CARD).open("a", encoding="utf-8") as card:
         card.write(
             f"\nIt draws {design.samples} paths in {len(network.sampler.levels)} step(s) of "
-            f"{method}, and forecasts their geometric median.\n{note}"
+            f"{method}, and forecasts their geometric median. The figure on `val` is from "
+            f"{', '.join(data.name for data in datasets)}.\n{note}"
         )

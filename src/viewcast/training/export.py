@@ -1,15 +1,18 @@
 """A network as ONNX graphs that take any batch size."""
 
 import logging
+import tempfile
 import warnings
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+from viewcast.errors import ViewcastError, first_problem
 from viewcast.forecasting.onnx_runner import METADATA_KEY
-from viewcast.forecasting.runs import encoder_beside
-from viewcast.models.network import Network, Tensors
+from viewcast.forecasting.runs import GRAPH, encoder_beside
+from viewcast.models.network import Network, Tensors, check_forward
+from viewcast.models.runner import Arrays
 
 
 class _Positional(nn.Module):
@@ -21,7 +24,8 @@ class _Positional(nn.Module):
 
     def forward(self, *arrays: Tensor) -> Tensors:
         result = getattr(self.network, self.method)(**dict(zip(self.names, arrays, strict=True)))
-        return {"scene": result} if isinstance(result, Tensor) else result
+        outputs: Tensors = {"scene": result} if self.method == "encode" else result
+        return outputs
 
 
 def export_onnx(network: Network, batch: Tensors, graph: Path, metadata: str) -> None:
@@ -34,12 +38,21 @@ def export_onnx(network: Network, batch: Tensors, graph: Path, metadata: str) ->
     _export(network, "forward", inputs, graph, metadata)
 
 
+def try_export(network: Network, batch: Arrays) -> None:
+    """A network that cannot be saved should fail before its training, not after."""
+    tensors = {name: torch.as_tensor(values) for name, values in batch.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        export_onnx(network, tensors, Path(folder, GRAPH), "")
+
+
 def _export(network: Network, method: str, inputs: Tensors, path: Path, metadata: str) -> Tensors:
     module, arrays = _Positional(network, method, list(inputs)).eval(), tuple(inputs.values())
     logging.disable(logging.WARNING)
     try:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             outputs: Tensors = module(*arrays)
+            if method == "forward":
+                check_forward(network, outputs, len(arrays[0]))
             program = torch.onnx.export(
                 module,
                 arrays,
@@ -48,6 +61,11 @@ def _export(network: Network, method: str, inputs: Tensors, path: Path, metadata
                 dynamic_shapes=(tuple({0: torch.export.Dim.DYNAMIC} for _ in arrays),),
                 verbose=False,
             )
+    except torch.onnx.OnnxExporterError as error:
+        cause = first_problem(error.__cause__ or error)
+        raise ViewcastError(
+            f"{type(network).__name__}.{method} cannot be exported to ONNX: {cause}"
+        ) from error
     finally:
         logging.disable(logging.NOTSET)
     assert program is not None

@@ -1,15 +1,18 @@
 """One forecasting network, from its start to its run's folder."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import torch
+from pydantic import BaseModel
 
 from viewcast.errors import ViewcastError
 from viewcast.evaluation.splits import Dataset
 from viewcast.forecasting.runs import CONFIG, pack_fingerprints
+from viewcast.models.registry import NETWORKS
 from viewcast.training.content_trust import ContentTrust
+from viewcast.training.export import try_export
 from viewcast.training.loop import Budget, accelerator, fit
 from viewcast.training.objective import batch_loss, long_od, validation_windows
 from viewcast.training.sampling import WindowSampler
@@ -25,6 +28,12 @@ def check_run_folder(folder: Path) -> None:
         raise ViewcastError(f"{folder} already holds a finished run. Choose another folder.")
     if folder.is_file() or (entries and CHECKPOINT not in entries):
         raise ViewcastError(f"{folder} already holds other files. Choose a new or empty folder.")
+
+
+def job_id(settings: Iterable[BaseModel], datasets: Sequence[Dataset]) -> str:
+    """A checkpoint is resumed only by the job that wrote it."""
+    parts = [part.model_dump_json() for part in settings] + [data.checksum for data in datasets]
+    return hashlib.sha256("".join(parts).encode()).hexdigest()
 
 
 class Job:
@@ -45,8 +54,10 @@ class Job:
             v for d in self._datasets for video in d.viewings("train").values() for v in video
         ]
         fingerprints = pack_fingerprints(trained, config.trained_on)
-        splits = [data.split.model_dump_json() for data in self._datasets]
-        identity = [config.model_dump_json(), preset.model_dump_json(), fingerprints, *splits]
+        example = next(sampler(0, 0))
+        if config.model not in NETWORKS and accelerator().is_main_process:
+            try_export(network, example)
+        settings = [config, preset, *(teachers.configs.values() if teachers else ())]
         state = fit(
             network,
             sampler,
@@ -56,7 +67,7 @@ class Job:
             budget=budget,
             seed=self._seed,
             checkpoint=self._folder / CHECKPOINT,
-            job=hashlib.sha256("".join(identity).encode()).hexdigest(),
+            job=job_id(settings, self._datasets),
         )
         runtime = accelerator()
         if runtime.is_main_process:
@@ -75,7 +86,7 @@ class Job:
             training = config.training.model_copy(update=record)
             config = config.model_copy(update={"training": training, "fingerprints": fingerprints})
             every_window = [window for dataset in windows for window in dataset]
-            save_run(network, config, every_window, next(sampler(0, 0)), self._folder)
+            save_run(network, config, every_window, example, self._folder)
         runtime.wait_for_everyone()
 
 

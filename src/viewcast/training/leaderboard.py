@@ -1,6 +1,5 @@
 """Trains every model on every dataset at one budget, and scores them on the same windows."""
 
-import hashlib
 import inspect
 import logging
 from collections import Counter
@@ -13,8 +12,7 @@ import torch
 
 from viewcast.errors import ViewcastError
 from viewcast.evaluation.scoring import evaluate
-from viewcast.evaluation.splits import Dataset
-from viewcast.files import atomic_file
+from viewcast.evaluation.splits import Dataset, Split
 from viewcast.forecasting.loading import bundled_models, load, locate
 from viewcast.forecasting.runs import CONFIG, RunConfig, checksum
 from viewcast.forecasting.timing import Workload, median_seconds
@@ -24,6 +22,7 @@ from viewcast.models.baselines import BASELINES
 from viewcast.models.maps import FROM_AUDIENCE, NO_MAPS
 from viewcast.models.network import Preset
 from viewcast.models.registry import NETWORKS, network_class
+from viewcast.traces.datasets import published_split
 from viewcast.training.job import Job
 from viewcast.training.leaderboard_costs import CpuBudget, count_flops
 from viewcast.training.leaderboard_table import Entry, tabulate
@@ -35,7 +34,6 @@ DATASETS = ("david", "wu", "xu_cvpr", "david_new_videos", "xu_cvpr_new_videos")
 BUNDLED_PREFIX = "bundled:"
 
 _RUN_PREFIX = "run:"
-_STAMP = "inputs.sha256"
 _NEW_VIDEO_MODELS = ("crowd", "diffvp", "mda")
 _NEW_VIDEO_AUDIENCES = (0, 1, 5, None)
 _DRAW_PATHS = ("crowd", "diffvp", "dvms")
@@ -96,7 +94,19 @@ def run_leaderboard(
                 timed.setdefault(label, run)
     jobs = {model: Workload(load(run)).job(1, tiles=False) for model, run in timed.items()}
     latency_ms = {model: 1e3 * s for model, s in median_seconds(jobs, 0.1).items()}
-    return tabulate(entries, latency_ms, {d.name for d in datasets if d.split_was_made})
+    return tabulate(entries, latency_ms, set(names) - set(map(_published_name, datasets)))
+
+
+def _published_name(dataset: Dataset) -> str | None:
+    """Its name, if that is a public dataset's and it is split as that one is."""
+
+    def members(split: Split) -> list[set[str]]:
+        parts = (split.train, split.val, split.test)
+        return [set(ids or ()) for part in parts for ids in (part.viewers, part.videos)]
+
+    usual = published_split(dataset.name)
+    is_usual = usual is not None and members(Split.read(usual)) == members(dataset.split)
+    return dataset.name if is_usual else None
 
 
 def _finished_run(model: str) -> Path | None:
@@ -117,38 +127,14 @@ def _labels(models: Sequence[str]) -> dict[str, str]:
     return {model: label if uses[label] == 1 else whole[model] for model, label in short.items()}
 
 
-def _board_folder(dataset: Dataset, parent: Path) -> Path:
-    """A folder that no other traces, split or content can share, so no score in it is stale."""
-    frame, library = dataset.traces.frame, dataset.content
-    identity = hashlib.sha256(dataset.split.model_dump_json().encode())
-    identity.update(str(library and library.folder.resolve()).encode())
-    identity.update(frame["u"].to_numpy().tobytes())
-    name = folder_name(dataset.name)
-    folder = parent / f"{name}-{identity.hexdigest()[:8]}"
-
-    # A log that is imported again with its pitch flipped or its time rescaled keeps its yaws.
-    identity.update(
-        frame.select("video", "viewer").unique(maintain_order=True).write_csv().encode()
-    )
-    for column in frame.drop("video", "viewer", "u"):
-        identity.update(column.to_numpy().tobytes())
-    if library is not None:
-        for video in library.videos:
-            identity.update(library.get(video).description.model_dump_json().encode())
-    stamp = folder / _STAMP
-    if not stamp.exists():
-        with atomic_file(stamp) as staged:
-            staged.write_text(identity.hexdigest(), encoding="utf-8")
-    is_ours = stamp.read_text(encoding="utf-8") == identity.hexdigest()
-    return folder if is_ours else parent / f"{name}-{identity.hexdigest()[:8]}"
-
-
 class _Board:
     """One dataset's runs and scores."""
 
     def __init__(self, dataset: Dataset, folder: Path, rules: Rules) -> None:
         self._dataset, self._rules = dataset, rules
-        self.name, self._folder = dataset.name, _board_folder(dataset, folder)
+        self.name = dataset.name
+        # No other traces, split or content can share it, so no score in it is stale.
+        self._folder = folder / f"{folder_name(dataset.name)}-{dataset.checksum[:8]}"
         trained, tested = dataset.split.train.videos, dataset.split.test.videos
         self._new_videos = bool(trained and tested and not set(trained) & set(tested))
 
@@ -255,7 +241,8 @@ def _inputs(config: RunConfig, has_gaze: bool) -> str:
         return "audience"
     read = {"head": True, "gaze": has_gaze and config.signature.reads_gaze}
     read["audience"] = "ring" in config.signature.inputs
-    read["audience maps"] = config.maps == FROM_AUDIENCE
+    sees_ahead = any(window.first + window.steps > 1 for window in config.signature.maps.values())
+    read["audience maps" if sees_ahead else "past audience maps"] = config.maps == FROM_AUDIENCE
     if config.maps not in (FROM_AUDIENCE, NO_MAPS):
         read |= dict.fromkeys(config.signature.maps, True)
     return " + ".join(name for name, used in read.items() if used)

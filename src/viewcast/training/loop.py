@@ -1,5 +1,6 @@
 """The one optimisation loop: any module, on a CPU, a GPU or several processes."""
 
+import atexit
 import copy
 import time
 from collections.abc import Callable
@@ -57,6 +58,14 @@ def accelerator() -> Accelerator:
     return Accelerator(cpu=not torch.accelerator.is_available(), kwargs_handlers=[unused])
 
 
+@atexit.register
+def _leave_process_group() -> None:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
+        # Gloo's threads outlive it, and abort the process if they free a tensor while Python ends.
+        time.sleep(0.3)
+
+
 def fit(
     module: Module,
     batches: Batches,
@@ -86,6 +95,7 @@ def fit(
         checkpoint, job, {"now": module, "average": average, "best": best}, optimizers
     )
     state = saved.resume()
+    state.used = min(budget.used(state), 1.0)  # The budget may be another than last time.
     bfloat16 = recipe.mixed_precision and _has_bfloat16(runtime.device)
     console = Console(stderr=True, quiet=not runtime.is_main_process)
     if state.step:

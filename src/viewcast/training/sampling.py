@@ -157,7 +157,8 @@ class WindowSampler:
 
 
 def _usable(viewing: Viewing) -> Ints:
-    return np.flatnonzero(unbroken_runs(viewing.steps)[1] >= HORIZON_STEPS)
+    whole = unbroken_runs(viewing.steps)[1] >= HORIZON_STEPS
+    return np.flatnonzero(whole if viewing.interpolated is None else whole & ~viewing.interpolated)
 
 
 def _choose(

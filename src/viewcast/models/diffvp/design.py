@@ -1,4 +1,4 @@
-"""DiffVP's settings. The defaults are the paper's, and every departure from it is one of them."""
+"""DiffVP's settings. The defaults are the paper's; docs/papers.md lists the departures."""
 
 from typing import Literal, Self
 
