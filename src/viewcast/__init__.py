@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from viewcast.forecasting.tracker import Tracker as Tracker
     from viewcast.media.analysis import analyze as analyze
     from viewcast.media.content import Content as Content
+    from viewcast.streaming.allocation import allocate as allocate
     from viewcast.streaming.allocation import choose_rungs as choose_rungs
     from viewcast.streaming.loading import load_manifest as load_manifest
     from viewcast.streaming.packaging import package as package
@@ -34,6 +35,7 @@ _HOMES = {
     "Predictor": "forecasting.predictor",
     "Traces": "traces.table",
     "Tracker": "forecasting.tracker",
+    "allocate": "streaming.allocation",
     "analyze": "media.analysis",
     "choose_rungs": "streaming.allocation",
     "evaluate": "evaluation.scoring",

@@ -231,3 +231,11 @@ def test_a_table_of_forecasts_leaves_each_viewer_out(monkeypatch):
         alone = replay(CROWD.track(others), viewing, len(viewing.steps)).forecast()
         found = table.filter(video="a", viewer=viewing.viewer)["yaw"].to_numpy()
         assert np.abs(wrap_deg(found - alone.yaw)).max() < 0.1
+
+
+def test_a_clock_in_milliseconds_is_refused_but_a_long_pause_is_not():
+    tracker = vc.load().track()
+    for time, clock in ((0, 0), (0.2, 0.2), (0.4, 200.2), (0.6, 200.4), (0.8, 400.4)):
+        tracker.observe(time, 10, 0, clock=clock)
+    with pytest.raises(vc.ViewcastError, match="in seconds"):
+        tracker.observe(1.0, 10, 0, clock=600.4)

@@ -145,6 +145,7 @@ def test_the_client_works_from_another_origin_and_across_a_restart(page, service
           const { Viewcast } = await import(`${url}/static/viewcast.js`);
           window.client = new Viewcast({ url, token, video: "scene-000", timeoutMs: 60000 });
           for (const sample of samples) client.observe({ ...sample, clock: null });
+          client.observe({ ...samples.at(-1), yaw: NaN, clock: null });
           return Promise.all([
             client.forecast(),
             client.describe().then((facts) => facts.audience_viewers),

@@ -210,3 +210,40 @@ def test_a_replica_follows_snapshots(writer, serve, world, tmp_path, cli, monkey
         AudienceStore(snapshot, writable=True)
     for source in (live, snapshot):
         assert "is no snapshot" in cli("snapshot", source, "-o", live).err
+
+
+def test_a_post_past_the_manifests_end_is_refused_and_posts_can_be_forgotten(
+    serve, world, tmp_path, cli
+):
+    path, samples = tmp_path / "posts.db", world.samples[VIDEO][0]
+    served = serve(manifests=world.manifests, store=path, write_token=WRITE_TOKEN)
+    late = [sample | {"time": sample["time"] + 50_000} for sample in samples]
+    assert "ends at 20 s" in post(served, VIDEO, late).json()["detail"]
+    assert post(served, VIDEO, samples).json()["audience_viewers"] == 1
+
+    assert post(served, "no manifest", late).status_code == 200
+    assert "viewcast forget" in post(served, "no manifest", samples).json()["detail"]
+    assert "the 1 posted viewings" in cli("forget", path, "--video", "no manifest").out
+    assert post(served, "no manifest", samples).json() == {"counted": True, "audience_viewers": 1}
+    assert AudienceStore(path).viewers([VIDEO]) == {VIDEO: 1}
+    assert "no posts" in cli("forget", path, "--video", "typo").err
+    assert cli("forget", tmp_path / "typo.db", "--video", VIDEO).code == 1
+    assert not (tmp_path / "typo.db").exists()
+
+
+def test_a_service_of_gaze_follows_and_stores_the_gaze(serve, service, world, tmp_path):
+    eyes = world.samples[VIDEO][0]
+    samples = [
+        {"time": s["time"], "yaw": 0, "pitch": 0, "gaze_yaw": s["yaw"], "gaze_pitch": s["pitch"]}
+        for s in eyes
+    ]
+    samples.append(samples[-1] | {"time": 20.0, "gaze_yaw": None, "gaze_pitch": None})
+    served = serve(direction="gaze", store=tmp_path / "posts.db", write_token=WRITE_TOKEN)
+    expected = service.forecast("new", eyes).json()["yaw"]
+    assert served.forecast("new", samples).json()["yaw"] == pytest.approx(expected, abs=0.01)
+    with served.socket("video=new") as socket:
+        assert socket.ask(id=1, samples=samples)["yaw"] == pytest.approx(expected, abs=0.01)
+    assert "follows the gaze" in served.forecast("new", eyes).json()["detail"]
+    assert post(served, VIDEO, samples).status_code == 200
+    stored = AudienceStore(tmp_path / "posts.db").audience(VIDEO)
+    assert_same_audience(stored, Audience(VIDEO).add(world.viewings[VIDEO][:1]))

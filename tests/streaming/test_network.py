@@ -57,3 +57,24 @@ def test_real_traces_match_their_json(real_data):
         stated = [(p["duration_ms"], p["bandwidth_kbps"], p["latency_ms"]) for p in periods]
         read = np.column_stack([trace.duration_s, trace.bits_per_s / 1e6, trace.latency_s]) * 1000
         assert read == pytest.approx(np.array(stated))
+
+
+@pytest.mark.parametrize(
+    "rates", ["bitrate_mbps,throughput_mbps", "ul_mbps,dl_mbps", "upload_mbps,download_mbps"]
+)
+def test_the_downlink_is_chosen_among_several_rates(tmp_path, rates):
+    (path := tmp_path / "link.csv").write_text(f"time_s,{rates}\n0,1,20\n1,1,30\n")
+    assert read_network(path).mean_mbps == 25
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("time_s,wifi_mbps,lte_mbps\n0,1,20\n", "any of wifi_mbps, lte_mbps"),
+        ("timestamp,mbps\n1700000000000,5\n1700000000050,6\n", "not in seconds"),
+    ],
+)
+def test_an_unclear_rate_or_clock_is_refused(tmp_path, text, words):
+    (path := tmp_path / "link.csv").write_text(text)
+    with pytest.raises(ViewcastError, match=words):
+        read_network(path)

@@ -1,4 +1,5 @@
 import io
+import shutil
 from fractions import Fraction
 
 import av
@@ -120,3 +121,11 @@ def test_real_stereo_footage(real_data, tmp_path):
     times, _ = decode(stream / "init.mp4", *(stream / f"{n}.m4s" for n in range(3)))
     assert (len(times), manifest.segments) == (300, 3)
     assert np.diff(times) == pytest.approx(1 / 29.96, rel=0.01)
+
+
+def test_a_video_among_the_tiles_is_not_replaced_by_them(packaged, tmp_path):
+    folder = shutil.copytree(packaged[0], tmp_path / "out")
+    source = write_video(folder / "tiles" / "mine.mkv", packaged[1])
+    with pytest.raises(ViewcastError, match="would be lost"):
+        package(source, folder, tiles=(2, 4))
+    assert source.exists()

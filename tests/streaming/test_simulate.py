@@ -132,7 +132,7 @@ def test_a_folder_of_manifests_covers_the_videos_that_it_has(cli, files, caplog)
     [
         ((), 60, "Name it with --video"),
         (("--video", "x"), 60, "no video 'x'"),
-        (("--video", "w"), 20, "Is it the manifest of this video?"),
+        (("--video", "w"), 20, "Is it this video's manifest"),
         (("--video", "w", "--buffer", 1), 60, "longer than a segment"),
         (("--video", "w", "--buffer", 41), 60, "at most 40 s"),
         (("--video", "w", "--tiles", "6x12"), 60, "has 4 tiles, which is not 6 × 12"),

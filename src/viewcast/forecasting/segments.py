@@ -57,9 +57,9 @@ class SegmentPlan:
                 "Give one, or one for each."
             )
         begin = begin + np.zeros((len(times), 1))
-        if not (0 < duration <= 3600 and (np.abs(begin) <= MAX_MEDIA_TIME_S).all()):
+        if not (0.001 <= duration <= 3600 and (np.abs(begin) <= MAX_MEDIA_TIME_S).all()):
             raise ViewcastError(
-                "A segment needs a start in media seconds, and 0 to 3600 s of duration."
+                "A segment needs a start in media seconds, and 0.001 to 3600 s of duration."
             )
         end = begin + duration
         # A step stands for the time nearest to it; the first also for what is already past.

@@ -4,7 +4,7 @@ import numpy as np
 
 from viewcast.streaming.results import Simulation
 
-_IDLE_SHARE = 0.5
+_IDLE_SHARE = _STALLED_SHARE = 0.5
 
 
 def headline(simulation: Simulation) -> str:
@@ -17,8 +17,13 @@ def headline(simulation: Simulation) -> str:
 
 
 def caution(simulation: Simulation) -> str:
-    """Empty, unless the networks are so fast for this ladder that there is little to choose."""
+    """Empty, unless the networks are so fast or slow for the ladder that little is to choose."""
     uniform = simulation.scores["uniform"]
+    if (stalled := uniform["stall_s"].sum() / uniform["video_s"].sum()) > _STALLED_SHARE:
+        return (
+            f"uniform stalls for {stalled:.0%} of the video's length, so these networks cannot "
+            "carry even the lowest rung. Check their units, and that the ladder is in kbit/s."
+        )
     link_mbps = np.array([trace.mean_mbps for trace in simulation.networks])
     offered = link_mbps[simulation.keys["network"].to_numpy()] * uniform["video_s"]
     used = uniform["megabits"].sum() / offered.sum()

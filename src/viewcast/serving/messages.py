@@ -13,7 +13,9 @@ from viewcast.traces.clock import MAX_MEDIA_TIME_S, REPLAY_JUMP_S
 from viewcast.traces.conventions import FORMS, Convention
 
 Sample = dict[str, Any]
-VideoId = Annotated[str, Field(min_length=1, max_length=limits.MAX_VIDEO_CHARS)]
+VideoId = Annotated[
+    str, Field(min_length=1, max_length=limits.MAX_VIDEO_CHARS, pattern=r"^[^\x00]*$")
+]
 _Degrees = Annotated[float, Field(ge=10, le=170)]
 _POSE_FIELDS = {name for names in FORMS.values() for name in names}
 
@@ -30,7 +32,7 @@ class TilesWanted(_Incoming):
     start: float | None = Field(
         None, ge=0, le=MAX_MEDIA_TIME_S, description="Media seconds. Default: the newest sample's."
     )
-    duration: float = Field(1.0, gt=0, le=60, description="Seconds.")
+    duration: float = Field(1.0, ge=0.001, le=60, description="Seconds.")
 
 
 class Network(_Incoming):

@@ -20,7 +20,7 @@ from viewcast.serving.posting import summarise
 from viewcast.serving.settings import Settings
 from viewcast.serving.store import StoreError
 from viewcast.serving.videos import Videos
-from viewcast.serving.viewers import Viewer
+from viewcast.serving.viewers import Viewer, gaze_as_poses
 from viewcast.streaming.control import RateController, buffer_fill
 from viewcast.streaming.manifest import Manifest
 from viewcast.traces.clock import MAX_MEDIA_TIME_S
@@ -45,7 +45,8 @@ class Service:
     async def forecast(self, body: bytes) -> Reply:
         request = parse(self.request_model, body)
         video = await self.videos.get(request.video)
-        viewer = Viewer(self.predictor, video, self.settings.convention, request.state)
+        convention, direction = self.settings.convention, self.settings.direction
+        viewer = Viewer(self.predictor, video, convention, request.state, direction)
         await viewer.take(request.samples)
         return await self.ask(viewer, request) | {"state": viewer.state()}
 
@@ -78,8 +79,10 @@ class Service:
         """Returns once the viewing is on the disk, and in this worker's forecasts."""
 
         def store() -> tuple[str, bool, int]:
-            post = parse(self.post_model, body)
-            return post.video, *self.videos.add(*summarise(post, self.settings.convention, key))
+            post, convention = parse(self.post_model, body), self.settings.convention
+            if self.settings.direction == "gaze":
+                post.samples = gaze_as_poses(convention, post.samples)
+            return post.video, *self.videos.add(*summarise(post, convention, key))
 
         try:
             # One at a time, so that posts leave the other threads, and the processor, to viewers.

@@ -108,6 +108,16 @@ class AudienceStore:
         audience.sums = sums.reshape(-1, *_STEP_SHAPE)[start % _BLOCK_STEPS :][: stop - start]
         return audience
 
+    def forget(self, video: str) -> int:
+        """Delete all that was posted for a video. Gives how many viewings that was."""
+        with self._transaction(write=True) as db:
+            held = db.execute("SELECT viewers FROM videos WHERE video = ?", [video]).fetchone()
+            if held is None:
+                raise ViewcastError(f"{self.path} holds no posts for {video!r}.")
+            db.execute("DELETE FROM videos WHERE video = ?", [video])
+            db.execute("DELETE FROM blocks WHERE video = ?", [video])
+        return int(held[0])
+
     def forget_old_receipts(self) -> None:
         with self._transaction(write=True) as db:
             db.execute("DELETE FROM receipts WHERE day < ?", [_today() - RECEIPT_DAYS])
@@ -179,7 +189,7 @@ def joint_span(posted: Audience, start: int, stop: int) -> tuple[int, int]:
     if stop - start > MAX_SPAN_STEPS:
         raise ViewcastError(
             f"With this viewing, the audience of {posted.video!r} would span over 12 hours. "
-            "Is its time the video's own?"
+            "Is its time the video's own? If earlier posts' was not, run `viewcast forget`."
         )
     return start, stop
 

@@ -34,12 +34,12 @@ async def follow(socket: WebSocket, service: Service) -> None:
             return
         convention = Convention() if named else service.settings.convention
         model = service.plain_message_model if named else service.message_model
+        direction = "head" if named else service.settings.direction
+        viewer = Viewer(service.predictor, video, convention, direction=direction)
         service.batcher.sockets += 1
         try:
             with service.metrics.sockets.track_inprogress():
-                await _converse(
-                    socket, service, Viewer(service.predictor, video, convention), model
-                )
+                await _converse(socket, service, viewer, model)
         finally:
             service.batcher.sockets -= 1
 

@@ -23,8 +23,10 @@ from viewcast.serving.settings import GENERATED_ID, Settings
 from viewcast.serving.store import AudienceStore, StoreError, joint_span, span_of
 from viewcast.streaming.loading import ManifestLibrary, is_library, load_manifest
 from viewcast.streaming.manifest import Manifest
+from viewcast.streaming.plans import check_length
 from viewcast.traces.audience import COUNT, Audience
 from viewcast.traces.catalogue import Catalogue
+from viewcast.traces.clock import STEP_S
 
 REFRESH_S = 1.0
 PAGE_LADDER = "2000,4000,8000,16000,32000"
@@ -100,6 +102,8 @@ class Videos:
         """`AudienceStore.add`, whose count of viewers here includes the catalogue's. It blocks."""
         assert self.store is not None
         base = self._base_audience(posted.video)
+        if (manifest := self._manifests.get(posted.video)) is not None:
+            check_length(posted.video, (span_of(posted)[1] - 1) * STEP_S, manifest)
         if len(base.sums):
             joint_span(posted, *span_of(base))
         counted, viewers = self.store.add(posted, receipt)

@@ -20,18 +20,26 @@ _MOST_WAITING = 32
 
 
 class Viewer:
-    __slots__ = ("_convention", "_waiting", "tracker", "video")
+    __slots__ = ("_convention", "_follows_gaze", "_waiting", "tracker", "video")
 
     def __init__(
-        self, predictor: Predictor, video: Video, convention: Convention, state: str | None = None
+        self,
+        predictor: Predictor,
+        video: Video,
+        convention: Convention,
+        state: str | None = None,
+        direction: str = "head",
     ) -> None:
         self.video, self._convention = video, convention
+        self._follows_gaze = direction == "gaze"
         self._waiting: list[Sample] = []
         self.tracker = predictor.track(state=self._opened(state) if state else None)
 
     async def take(self, samples: list[Sample]) -> None:
         """Check the samples now. An impossible one refuses all that came with it."""
         convention = self._convention
+        if self._follows_gaze:
+            samples = gaze_as_poses(convention, samples)
         if samples and not _plainly_valid(convention, samples):
             check_poses(convention, _poses(convention, samples))
         for start in range(0, len(samples), _TURN_SAMPLES):
@@ -86,6 +94,21 @@ class Viewer:
     def _check(self, packed: bytes) -> bytes:
         """Catches mix-ups. Anyone can compute it, so the tracker checks the numbers as well."""
         return blake2b(packed + self.video.id.encode(), digest_size=_CHECK_BYTES).digest()
+
+
+def gaze_as_poses(convention: Convention, samples: list[Sample]) -> list[Sample]:
+    """The samples with the gaze in the head's place, less the blinks."""
+    names = {name: f"gaze_{name}" for name in convention.fields}
+    if samples and not any(sample.keys() >= set(names.values()) for sample in samples):
+        raise ViewcastError(
+            f"samples: this service follows the gaze. Send {', '.join(names.values())}, as null "
+            "during a blink."
+        )
+    return [
+        {"time": s["time"], "clock": s.get("clock")} | {n: s[gaze] for n, gaze in names.items()}
+        for s in samples
+        if all(s.get(gaze) is not None for gaze in names.values())
+    ]
 
 
 def check_poses(convention: Convention, poses: Floats) -> None:

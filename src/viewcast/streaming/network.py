@@ -17,7 +17,7 @@ DEFAULT_LATENCY_S = 0.04
 
 _MOST_MBPS = 100_000
 # Past these, numbers with no stated unit are more likely kbit/s and milliseconds.
-_USUAL_MBPS, _USUAL_PERIOD_S = 500, 90
+_USUAL_MBPS, _USUAL_PERIOD_S, _LATEST_EPOCH_S = 500, 90, 1e11
 _COMMENT = r"#($|[^A-Z]|[A-Z][a-z]).*"  # But not a spreadsheet's #N/A.
 _SECONDS = {"s": 1, "sec": 1, "seconds": 1, "ms": 1e-3}
 _BITS_PER_S = {"bps": 1, "kbps": 1e3, "mbps": 1e6, "gbps": 1e9}
@@ -29,6 +29,8 @@ _HEADERS = {
     ),
     "latency": re.compile(r"(?:latency|rtt)(?:_(.*))?"),
 }
+_DOWNLINK = re.compile(r"bandwidth|throughput|down|(^|_)(bw|dl|rx)(_|$)")
+_UPLINK = re.compile(r"(^|_)(up|ul(_|$)|tx(_|$))")
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,11 +123,12 @@ def read_network(path: StrPath) -> NetworkTrace:
         frame = table.rows.collect()
     if table.first_line is not None and not any(map(_is_known, frame.columns)):
         frame = _two_columns(table, frame)
+    others = _other_rates(path, frame.columns)
     found = {
         role: (name, match[1])
         for role, header in _HEADERS.items()
         for name in reversed(frame.columns)
-        if (match := header.fullmatch(name))
+        if (match := header.fullmatch(name)) and name not in others
     }
     clock = "duration" if "duration" in found else "time"
     if clock not in found or "bandwidth" not in found:
@@ -155,6 +158,7 @@ def read_network(path: StrPath) -> NetworkTrace:
     seconds, rates = column(clock, _SECONDS, "s"), column("bandwidth", _BITS_PER_S, "mbps")
     if clock == "time":
         refuse(np.diff(seconds, prepend=0) < 0, "time runs backwards. Keep one trace a file")
+        refuse(seconds > _LATEST_EPOCH_S, "time is not in seconds. Name its unit, as in time_ms")
         gaps = np.diff(seconds)
         seconds = np.append(gaps, gaps[gaps > 0][-1] if gaps.any() else 1.0)
     if not found["bandwidth"][1] and np.median(rates) > _USUAL_MBPS * 1e6:
@@ -173,6 +177,17 @@ def read_network(path: StrPath) -> NetworkTrace:
     if "latency" in found:
         latency = column("latency", _SECONDS, "ms")
     return NetworkTrace(str(path), seconds, rates, latency)
+
+
+def _other_rates(path: StrPath, headers: list[str]) -> set[str]:
+    """A player's log may also hold the uplink, or the bitrate of the rung that it played."""
+    rates = [header for header in headers if _HEADERS["bandwidth"].fullmatch(header)]
+    downlinks = [rate for rate in rates if _DOWNLINK.search(rate) and not _UPLINK.search(rate)]
+    if len(rates) > 1 and len(downlinks) != 1:
+        raise ViewcastError(
+            f"{path}: any of {', '.join(rates)} could be the bandwidth. Keep the downlink's alone."
+        )
+    return set(rates) - set(downlinks) if len(rates) > 1 else set()
 
 
 def _is_known(header: str) -> bool:

@@ -63,6 +63,8 @@ def package(
         raise ViewcastError(f"Give 1 to {MAX_RUNGS} rate factors, each from 1 (best) to 51.")
     if preset not in PRESETS:
         raise ViewcastError(f"preset is {preset!r}. Choose one of: {', '.join(PRESETS)}.")
+    if Path(output, "tiles").resolve() in Path(source).resolve().parents:
+        raise ViewcastError(f"{source} would be lost when the tiles are replaced. Move it first.")
     video = Video(source, projection)
     rate = min(video.frame_rate.limit_denominator(1001), Fraction(_MAX_FRAME_RATE))
     segment_frames = max(round(segment_s * rate), 1)

@@ -106,5 +106,5 @@ def check_length(video: str, watched_s: float, manifest: Manifest) -> None:
     if manifest.duration_s and watched_s > 1.1 * manifest.duration_s + 2 * manifest.segment_s:
         raise ViewcastError(
             f"Viewers watched {video!r} to {watched_s:.0f} s, but {manifest.name} ends at "
-            f"{manifest.duration_s:.0f} s. Is it the manifest of this video?"
+            f"{manifest.duration_s:.0f} s. Is it this video's manifest, and their time its own?"
         )

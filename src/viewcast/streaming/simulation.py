@@ -116,11 +116,12 @@ def simulate(
         schema=["video", "viewer", "viewing"],
         orient="row",
     ).join(pl.DataFrame({"network": range(len(links))}), how="cross", maintain_order="left_right")
+    mean_mbps = np.mean([link.mean_mbps for link in links])
     description = (
         f"{dataset.traces.name}: {len(replayed):,} viewings of "
         f"{videos[0] if len(videos) == 1 else f'{len(videos)} videos'} by "
         f"{keys['viewer'].n_unique()} {part} viewers, each on {len(links)} network "
-        f"trace{'s' * (len(links) > 1)}, with a "
+        f"trace{'s' * (len(links) > 1)} of {mean_mbps:.3g} Mbit/s on average, with a "
         f"buffer of {buffer_s:g} s. {'First manifest' if len(videos) > 1 else 'Manifest'}: "
         f"{first_manifest.describe()}."
     )

@@ -111,8 +111,13 @@ def serve(
     running.serve(settings, announce)
 
 
+StoreArgument = Annotated[
+    Path, typer.Argument(metavar="STORE", help="The file of `serve --store`.")
+]
+
+
 def snapshot(
-    store: Annotated[Path, typer.Argument(metavar="STORE", help="The file of `serve --store`.")],
+    store: StoreArgument,
     output: Annotated[Path, typer.Option("--output", "-o", help="The snapshot to write.")],
 ) -> None:
     """Copy a running service's posted audiences, for read-only replicas."""
@@ -122,6 +127,18 @@ def snapshot(
     typer.echo(f"Wrote {videos} posted audiences to {output}. Serve it with --store {output}")
 
 
+def forget(
+    store: StoreArgument, video: Annotated[str, typer.Option(help="The video's id.")]
+) -> None:
+    """Delete one video's posted viewings for good, also under a running service."""
+    from viewcast.serving.store import AudienceStore
+
+    AudienceStore(store)  # Refuses a mistyped path, where a writable store would begin.
+    viewings = AudienceStore(store, writable=True).forget(video)
+    typer.echo(f"Deleted the {viewings:,} posted viewings of {video!r} from {store}")
+
+
 def register(app: typer.Typer) -> None:
     app.command()(serve)
     app.command()(snapshot)
+    app.command()(forget)

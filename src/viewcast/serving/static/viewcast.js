@@ -50,8 +50,11 @@ export class Viewcast {
   /**
    * Note a pose, such as `{time, yaw, pitch}`. Call it on every frame, also while paused.
    * The wall `clock` is filled in; pass `clock: null` when replaying a recording.
+   * A pose that holds NaN, as when tracking is lost, is skipped; a gaze may be NaN in a blink.
    */
   observe(pose) {
+    const lost = ([name, value]) => Number.isNaN(value) && !name.startsWith("gaze_");
+    if (Object.entries(pose).some(lost)) return;
     const sample = { clock: performance.now() / 1000, ...pose };
     const [before, last] = [this.#samples.at(-2), this.#samples.at(-1)];
     const dense = sample.clock !== null && before && last.clock - before.clock < FINEST_S;

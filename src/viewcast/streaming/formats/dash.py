@@ -75,12 +75,14 @@ def write_mpd(
     """One adaptation set a tile. `tile_size` is (width, height), and `codecs` go with the rungs."""
     width, height = tile_size
     segment = Fraction(manifest.segment_s).limit_denominator(100_000)
+    # Rounded up, it could promise a segment more than there is.
+    duration_ms = np.floor(1000 * (manifest.duration_s or 0) + 1e-6)
     root = Element(
         "MPD",
         xmlns="urn:mpeg:dash:schema:mpd:2011",
         profiles="urn:mpeg:dash:profile:isoff-live:2011",
         type="static",
-        mediaPresentationDuration=f"PT{manifest.duration_s:.3f}S",
+        mediaPresentationDuration=f"PT{duration_ms / 1000:.3f}S",
         minBufferTime=f"PT{manifest.segment_s:.3f}S",
     )
     period = SubElement(root, "Period", id="0")
