@@ -64,6 +64,11 @@ def training(data, work):
     jobs = {
         "floor: load PyTorch, the exporter and the table": (*PYTHON, TRAINING_FLOOR),
         "`train crowd --steps 5`": viewcast("train crowd views.parquet --steps 5 -o {out}/run"),
+        "`distill diffvp --steps 5`": viewcast("distill diffvp views.parquet --steps 5 -o {out}/a"),
+        "`sampler diffvp`, 50 steps of DDIM": viewcast("sampler diffvp views.parquet -o {out}/b"),
+        "`leaderboard` of `crowd`, with 0.6 s to train": viewcast(
+            "leaderboard views.parquet --model crowd --cpu-minutes 0.01 -o {out}/board"
+        ),
     }
     by_table("training", jobs, work)
 

@@ -113,6 +113,9 @@ def main():
             "`viewcast snapshot` of those posts": run(
                 *VIEWCAST, "snapshot", store, "-o", Path(folder, "snapshot.db")
             ).seconds,
+            "`viewcast forget` of their video": run(
+                *VIEWCAST, "forget", store, "--video", "posted"
+            ).seconds,
         }
     rows += [[job, "", "", duration(seconds), ""] for job, seconds in processes.items()]
     fill_speed("endpoints", ["Request", "Sizes", "Small", "Usual", "Ten times"], rows)

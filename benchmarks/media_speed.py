@@ -1,4 +1,4 @@
-"""Time `viewcast analyze` and `viewcast package` on real footage, beside FFmpeg.
+"""Time `analyze`, `train-saliency` and `package` on real footage, beside FFmpeg.
 
 python benchmarks/media_speed.py DATA WORK
 
@@ -35,6 +35,10 @@ def footage(data, work):
             compare(
                 f"`analyze`, {job}", run(*VIEWCAST, "analyze", clip, "-o", out, *options), theirs
             )
+        clip = work / "clips" / "meeting-10.mp4"
+        ours = run(*VIEWCAST, "train-saliency", clip, "--steps", 5, "-o", out / "head")
+        job = "`train-saliency --steps 5`, the same clip"
+        compare(job, ours, run(*FFMPEG, "-i", clip, "-f", "null", "-"))
         for seconds, height in ((1, 960), (1, 320), (10, 320)):
             clip, sized = work / "clips" / f"meeting-{seconds}.mp4", f"{2 * height}x{height}"
             coding = ("-s", sized, "-c:v", "libx264", "-preset", "veryfast", "-crf")
