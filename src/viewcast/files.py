@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +33,9 @@ def check_outputs(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | 
                     )
 
 
-def check_outside(outputs: Iterable[StrPath | None], source: StrPath) -> None:
+def check_outside(outputs: Iterable[StrPath | None], *sources: StrPath) -> None:
     """Refuse to write inside a folder of logs, where it would be taken for one."""
-    for output in filter(None, outputs):
+    for output, source in product(filter(None, outputs), sources):
         if Path(output).resolve().is_relative_to(Path(source).resolve()) and Path(source).is_dir():
             raise ViewcastError(
                 f"{output} would be read as part of {source} next time. Write it elsewhere."

@@ -79,3 +79,9 @@ def test_the_checksum_follows_traces_and_split():
     datasets.append(Dataset(TRACES, Split.by_viewer(TRACES.viewers)))
     assert len({dataset.checksum for dataset in datasets}) == 4
     assert Dataset(wandering(viewers=6), SPLIT).checksum == datasets[0].checksum
+
+
+def test_an_exact_copy_of_a_head_that_only_trembles_is_recognised():
+    trembling = TRACES.frame.with_columns(u=0.5 + pl.col("u") * 1e4 % 1 / 150, v=0.5)
+    again = trembling.filter(viewer="04", video="a").with_columns(viewer=pl.lit("again"))
+    assert Dataset(vc.Traces(pl.concat([trembling, again])), SPLIT).audience("a").viewers == 3

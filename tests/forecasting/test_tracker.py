@@ -239,3 +239,10 @@ def test_a_clock_in_milliseconds_is_refused_but_a_long_pause_is_not():
         tracker.observe(time, 10, 0, clock=clock)
     with pytest.raises(vc.ViewcastError, match="in seconds"):
         tracker.observe(1.0, 10, 0, clock=600.4)
+
+
+@pytest.mark.parametrize(("poses_hz", "speed"), [(60, 1), (90, 1.5), (250, 1), (20, 0.25)])
+def test_a_clock_in_milliseconds_is_refused_whatever_the_rates(poses_hz, speed):
+    tracker, walls = vc.load().track(), np.arange(poses_hz) / poses_hz
+    with pytest.raises(vc.ViewcastError, match="in seconds"):
+        [tracker.observe(int(30 * speed * wall) / 30, 10, 0, clock=1000 * wall) for wall in walls]

@@ -131,7 +131,16 @@ def test_an_audiences_maps_hold_only_training_viewers(tmp_path, cli):
     assert np.vecdot(peaks, viewings[0].directions).min() > np.cos(np.radians(15))
 
 
-@pytest.mark.parametrize("times", [np.arange(20) / 2, np.arange(30) / 3, [0, 0.2, *range(1, 10)]])
+@pytest.mark.parametrize(
+    "times",
+    [
+        np.arange(20) / 2,
+        np.arange(30) / 3,
+        [0, 0.2, *range(1, 10)],
+        [0, *np.arange(30) / 5 + 0.1],
+        np.arange(10).repeat(3) + [0, 0.001, 0.002] * 10,
+    ],
+)
 def test_points_at_a_steady_rate_leave_no_map_blank(tmp_path, times):
     points = pl.DataFrame({"video": "a", "time": np.array(times, float), "u": 0.75, "v": 0.5})
     points.write_csv(tmp_path / "p.csv")

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import sqlite3
 import subprocess
@@ -13,6 +14,8 @@ import viewcast as vc
 from viewcast.errors import ViewcastError
 from viewcast.serving import store as storing
 from viewcast.serving import videos
+from viewcast.serving.metrics import Metrics
+from viewcast.serving.settings import Settings
 from viewcast.serving.store import AudienceStore
 from viewcast.traces.audience import Audience
 from viewcast.traces.conventions import Convention
@@ -52,7 +55,7 @@ def test_concurrent_posts_sum_as_an_audience_does_and_retries_count_once(store, 
     with ThreadPoolExecutor(4) as pool:
         assert sum(pool.map(add, sorted(2 * list(range(8))))) == 8
     assert_same_audience(store.audience(VIDEO), Audience(VIDEO).add(cuts))
-    assert store.viewers([VIDEO, "other"]) == {VIDEO: 8}
+    assert list(store.stamps([VIDEO, "other"])) == [VIDEO]
 
 
 def test_no_file_keeps_a_path_or_an_earlier_sum(store, world):
@@ -225,7 +228,7 @@ def test_a_post_past_the_manifests_end_is_refused_and_posts_can_be_forgotten(
     assert "viewcast forget" in post(served, "no manifest", samples).json()["detail"]
     assert "the 1 posted viewings" in cli("forget", path, "--video", "no manifest").out
     assert post(served, "no manifest", samples).json() == {"counted": True, "audience_viewers": 1}
-    assert AudienceStore(path).viewers([VIDEO]) == {VIDEO: 1}
+    assert AudienceStore(path).audience(VIDEO).viewers == 1
     assert "no posts" in cli("forget", path, "--video", "typo").err
     assert cli("forget", tmp_path / "typo.db", "--video", VIDEO).code == 1
     assert not (tmp_path / "typo.db").exists()
@@ -247,3 +250,20 @@ def test_a_service_of_gaze_follows_and_stores_the_gaze(serve, service, world, tm
     assert post(served, VIDEO, samples).status_code == 200
     stored = AudienceStore(tmp_path / "posts.db").audience(VIDEO)
     assert_same_audience(stored, Audience(VIDEO).add(world.viewings[VIDEO][:1]))
+
+
+def test_a_reader_notices_other_posts_of_the_same_count(store, world, tmp_path):
+    first, second = (Audience(VIDEO).add([viewing]) for viewing in world.viewings[VIDEO][:2])
+    store.add(first, b"1")
+    store.snapshot(snapshot := tmp_path / "snapshot.db")
+    reader = videos.Videos(Settings(store=snapshot), vc.load(), Metrics())
+
+    async def follow():
+        video = await reader.get(VIDEO)
+        store.forget(VIDEO)
+        store.add(second, b"2")
+        store.snapshot(snapshot)
+        await reader.refresh()
+        return video.scene.audience
+
+    assert_same_audience(asyncio.run(follow()), second)

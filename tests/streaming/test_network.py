@@ -60,7 +60,16 @@ def test_real_traces_match_their_json(real_data):
 
 
 @pytest.mark.parametrize(
-    "rates", ["bitrate_mbps,throughput_mbps", "ul_mbps,dl_mbps", "upload_mbps,download_mbps"]
+    "rates",
+    [
+        "bitrate_mbps,throughput_mbps",
+        "ul_mbps,dl_mbps",
+        "upload_mbps,download_mbps",
+        "bandwidth_std,bandwidth_mbps",
+        "ul_mbps,mbps",
+        "bitrate_kbps,downlink",
+        "rate_limited,throughput_down_mbps",
+    ],
 )
 def test_the_downlink_is_chosen_among_several_rates(tmp_path, rates):
     (path := tmp_path / "link.csv").write_text(f"time_s,{rates}\n0,1,20\n1,1,30\n")

@@ -8,6 +8,7 @@ import viewcast as vc
 from viewcast.sphere.directions import from_yaw_pitch, to_yaw_pitch
 from viewcast.streaming.manifest import Manifest
 from viewcast.streaming.outlooks import ForecastOutlook
+from viewcast.streaming.scores import CrossedBootstrap
 from viewcast.streaming.simulation import simulate
 from viewcast.streaming.watched import Watched
 from viewcast.traces.table import Viewing
@@ -180,3 +181,10 @@ def test_real_viewers_on_real_networks(real_data):
     ).summary()
     assert summary["crowd"]["versus"]["uniform"]["qoe_interval"][0] > 0
     assert summary["oracle"]["bits_saved"] > summary["crowd"]["bits_saved"] > 0.2
+
+
+def test_a_second_network_like_the_first_adds_no_doubt():
+    values = np.random.default_rng(0).normal(size=9)
+    one = CrossedBootstrap(np.arange(9), np.zeros(9, int)).interval(values)
+    two = CrossedBootstrap(np.arange(9).repeat(2), np.tile([0, 1], 9)).interval(values.repeat(2))
+    assert two == pytest.approx(one, abs=0.02)

@@ -138,3 +138,15 @@ def test_predict_reads_all_of_the_audience_that_a_tracker_would(model, caplog):
         assert table.filter(video=video)["yaw"].to_numpy() == pytest.approx(expected.yaw, abs=0.05)
     with pytest.raises(vc.ViewcastError, match="has no video 'b'"):
         forecast_ends(predictor, cut.select(videos="b"), vc.Catalogue(traces.select(videos="a")))
+
+
+def test_a_pan_that_everyone_shares_marks_nobody(tmp_path):
+    pan = pl.when(pl.col("time") < 6)
+    frame = TRACES.frame.with_columns(
+        u=pan.then(0.1 + pl.col("time") / 20).otherwise("u"), v=pan.then(0.5).otherwise("v")
+    )
+    vc.Catalogue.write(traces := vc.Traces(frame), tmp_path / "c")
+    own = replace(traces.viewings("a")[0], viewer="new")
+    for catalogue in (vc.Catalogue(traces), vc.Catalogue(tmp_path / "c")):
+        assert catalogue.for_viewer([own.cut(slice(25))]).viewers == 6
+        assert catalogue.for_viewer([own]).viewers == 5

@@ -282,8 +282,11 @@ def test_an_id_under_an_unknown_header_is_not_merged_as_replays(role, interleave
 
 def test_a_viewers_place_on_earth_is_not_taken_for_their_view():
     log, place = make_log(np.arange(200) / 5), {"latitude": 40.7, "longitude": -74.0}
-    beside = log.rename({"yaw": "head_yaw", "pitch": "head_pitch"}).with_columns(**place)
-    assert_frame_equal(read_traces(beside).frame, read_traces(log).frame)
+    for yaw, pitch in (("head_yaw", "head_pitch"), ("heading", "pitch"), ("azimuth", "elevation")):
+        beside = log.rename({"yaw": yaw, "pitch": pitch}).with_columns(**place)
+        assert_frame_equal(read_traces(beside).frame, read_traces(log).frame)
+    dragged = log.with_columns(lon=10 + 60 * (pl.col("time") > 30), lat=0).drop("yaw", "pitch")
+    assert len(read_traces(dragged)) == 200
     turned = log.select("video", "viewer", "time", qx=0.0, qy=0.6, qz=0.0, qw=0.8, **place)
     with pytest.raises(ViewcastError, match="where viewers are"):
         read_traces(turned, axes="webxr")
@@ -308,6 +311,14 @@ def test_points_beside_decimal_commas_mark_thousands(tmp_path):
     frame = read_traces(path).frame
     assert frame["time"].max() == 4.8
     assert error_deg(frame) < 0.02
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_whole_numbers_with_marked_thousands_are_read_beside_a_version(tmp_path, mark):
+    times = [f"{ms:,}".replace(",", mark) for ms in range(0, 5000, 200)]
+    lines = [f"{time};{10 + n};20;2.1" for n, time in enumerate(times)]
+    (path := tmp_path / "views.csv").write_text("\n".join(["time_ms;yaw;pitch;app", *lines]))
+    assert steps(read_traces(path).frame) == list(range(25))
 
 
 def test_a_log_that_is_given_twice_counts_once(tmp_path, caplog):

@@ -13,7 +13,7 @@ BENCHMARK_TILING = Tiling(rows=9, cols=16, fov=100)
 _COVERAGE = 0.95
 _BINS = 10
 _RESAMPLES = 2000
-_STUDENTS_T = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
+STUDENTS_T = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
 """The 97.5% point, by the number of groups."""
 
 
@@ -75,8 +75,8 @@ def bootstrap_interval(values: Floats, groups: Ints, seed: int = 0) -> tuple[flo
 
 def interval_of(resampled: Floats, mean: float, groups: int) -> tuple[float, float]:
     """The middle 95% of resampled means. That is far too narrow for a few groups, which get t's."""
-    if groups in _STUDENTS_T:
-        reach = _STUDENTS_T[groups] * float(resampled.std()) * (groups / (groups - 1)) ** 0.5
+    if groups in STUDENTS_T:
+        reach = STUDENTS_T[groups] * float(resampled.std()) * (groups / (groups - 1)) ** 0.5
         return mean - reach, mean + reach
     low, high = np.quantile(resampled, [0.025, 0.975])
     return float(low), float(high)

@@ -1,5 +1,6 @@
 """What an evaluation found."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -87,7 +88,9 @@ class Evaluation:
         figures: dict[str, Any] = {}
         for measure, values in score.by_window().items():
             figures[measure] = float(values.mean())
-            figures[f"{measure}_interval"] = bootstrap_interval(values, self._viewers)
+            found = bootstrap_interval(values, self._viewers)
+            most = math.pi if measure.endswith("od") else 100.0
+            figures[f"{measure}_interval"] = found and (max(found[0], 0.0), min(found[1], most))
             if name != first and measure != "short_iou":
                 gap = values - others[measure]
                 figures[f"{measure}_difference"] = float(gap.mean())

@@ -27,7 +27,7 @@ def benchmark_presents(viewing: Viewing) -> Ints:
     due = (first >= _FIRST_FORECAST_STEP) & (first % RATE_HZ == 0)
     whole = (behind >= HISTORY_STEPS) & (ahead >= HORIZON_STEPS)
     presents = np.flatnonzero(due & (first + HORIZON_STEPS <= viewing.steps[-1]))
-    if viewing.interpolated is not None:
+    if viewing.between_rows is not None:
         presents = np.unique(viewing.last_logged(presents))
     return presents[whole[presents]]
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _STATE_VERSION = 1
 _STALL_S = 0.1
-_LONG_WAIT_S = 4.0
+_LONG_WAIT_S = 2.5
 
 
 class Tracker:
@@ -116,9 +116,9 @@ class Tracker:
     def _follow_speed(self, time: float, clock: float) -> None:
         """Measure the playback speed over each second in which playback is steady."""
         played, waited = time - self._time, clock - self._clock
-        # Two long waits in a row, the second a thousand times what was played, are no pause.
-        if waited > _LONG_WAIT_S < self._poses.interval and 800 * played < waited < 1250 * played:
-            raise ViewcastError("clock runs a thousand times as fast as time. Give it in seconds.")
+        # Two long waits in a row, the second hundreds of times what was played, are no pause.
+        if waited > _LONG_WAIT_S < self._poses.interval and 50 * played < waited < 5000 * played:
+            raise ViewcastError("clock runs far faster than time. Give it in seconds.")
         stalled = played == 0 and clock - self._advanced_at > _STALL_S
         broken = not self._poses.rows or waited < 0 or not -_STALL_S < played < 4 * waited + 0.25
         span = clock - self._steady_clock

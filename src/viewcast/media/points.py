@@ -1,6 +1,5 @@
 """Saliency from a table of points of interest, such as detected objects or tracked corners."""
 
-import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,7 +18,6 @@ from viewcast.traces.tables import read_table, reading_errors, scan_table
 
 _SPREAD_KAPPA = 40.0
 _MAX_USUAL_GAP_S = 10
-_JITTER_STEPS = 0.05
 _LIMITS = {
     "time": (0, MAX_MEDIA_TIME_S),
     "second": (1, MAX_MEDIA_TIME_S),
@@ -30,7 +28,7 @@ _LIMITS = {
 
 
 def _read_points(path: Path) -> pl.DataFrame:
-    """The columns `video, time, step, cell, weight`."""
+    """The columns `video, step, cell, weight`."""
     if not path.is_file():
         raise ViewcastError(f"{path} is not a file. Check the path.")
     with reading_errors(path):
@@ -62,8 +60,8 @@ def _read_points(path: Path) -> pl.DataFrame:
     row = np.clip(values["v"] * rows, 0, rows - 1).astype(np.intp)
     return table.select(
         "video",
-        time=values[clock],
-        step=np.rint((values[clock] - _LIMITS[clock][0]) * RATE_HZ).astype(np.intp),
+        # Halves go up, as rounding them to the even step would leave every other one empty.
+        step=np.floor((values[clock] - _LIMITS[clock][0]) * RATE_HZ + 0.501).astype(np.intp),
         cell=row * cols + np.floor(values["u"] * cols).astype(np.intp) % cols,
         weight=weight,
     )
@@ -73,10 +71,10 @@ def _maps(points: pl.DataFrame, least_steps: int) -> Iterator[Floats]:
     step, cell, weight = points.sort("step").select("step", "cell", "weight")
     sampled, starts = np.unique(step.to_numpy(), return_index=True)
     cells, weights = (np.split(column.to_numpy(), starts[1:]) for column in (cell, weight))
-    # Points stay until the next sample is due, for a second at most.
-    gaps_s = np.diff(np.unique(points["time"].to_numpy()))
-    usual_s = min(float(np.quantile(gaps_s, 0.5, method="lower")), 1) if len(gaps_s) else 1
-    hold = max(math.ceil(usual_s * RATE_HZ - _JITTER_STEPS), 1)
+    # Points stay until the next sample is due. A steady rate off the grid has gaps of two lengths.
+    gaps = np.diff(sampled) if len(sampled) > 1 else [RATE_HZ]
+    usual, longer = np.quantile(gaps, [0.5, 0.9], method="higher")
+    hold = int(min(longer, usual + 1, RATE_HZ))
     steps = max(int(sampled[-1]) + hold, least_steps)
     areas = grid_areas(*SALIENCY_SHAPE)
     for first in range(0, steps, CHUNK_STEPS):

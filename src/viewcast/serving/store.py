@@ -6,6 +6,7 @@ the store uses the rollback journal, which is gone after each commit, and zeroes
 """
 
 import json
+import secrets
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
@@ -31,6 +32,7 @@ _SUMS = (
     "CREATE TABLE videos (video TEXT PRIMARY KEY, viewers INTEGER, start INTEGER, stop INTEGER)",
     "CREATE TABLE blocks (video TEXT, block INTEGER, sums BLOB, PRIMARY KEY (video, block))",
 )
+_WRITE_VIDEO = "REPLACE INTO videos (rowid, video, viewers, start, stop) VALUES (?, ?, ?, ?, ?)"
 # Ordered by hash and dated only by the day, so that receipts do not tell who came when.
 _RECEIPTS = (
     "CREATE TABLE receipts (receipt BLOB PRIMARY KEY, day INTEGER) WITHOUT ROWID",
@@ -53,12 +55,14 @@ class AudienceStore:
             self.path.touch(0o600)
         if not self.path.is_file():
             raise StoreError(
-                f"{path} is not a store's file. To start a new store, set VIEWCAST_WRITE_TOKEN."
+                f"{path} is not a store's file. `serve` starts one if VIEWCAST_WRITE_TOKEN is set."
             )
         with self._transaction(write=writable, may_create=writable) as db:
             tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
         if writable and "receipts" not in tables:
-            raise StoreError(f"{path} is a read-only snapshot. Unset VIEWCAST_WRITE_TOKEN.")
+            raise StoreError(
+                f"{path} is a read-only snapshot. To serve it, unset VIEWCAST_WRITE_TOKEN."
+            )
 
     def add(self, posted: Audience, receipt: bytes) -> tuple[bool, int]:
         """Add an audience to its video's, unless this `receipt` has been seen.
@@ -73,7 +77,7 @@ class AudienceStore:
             if not noted.rowcount:
                 return False, viewers
             totals = [video, viewers + posted.viewers, *joint_span(posted, *span)]
-            db.execute("REPLACE INTO videos VALUES (?, ?, ?, ?)", totals)
+            db.execute(_WRITE_VIDEO, [secrets.randbits(62) + 1, *totals])
             for block, sums in _blocks(posted):
                 key = [video, block]
                 held = db.execute("SELECT sums FROM blocks WHERE video = ? AND block = ?", key)
@@ -86,9 +90,9 @@ class AudienceStore:
                 )
         return True, viewers + posted.viewers
 
-    def viewers(self, videos: Iterable[str]) -> dict[str, int]:
-        """How many viewings each of these videos has had posted, for those that have any."""
-        query = "SELECT video, viewers FROM videos WHERE video IN (SELECT value FROM json_each(?))"
+    def stamps(self, videos: Iterable[str]) -> dict[str, int]:
+        """For each of these videos that has posts, a number that is drawn anew with each post."""
+        query = "SELECT video, rowid FROM videos WHERE video IN (SELECT value FROM json_each(?))"
         with self._transaction() as db:
             return dict(db.execute(query, [json.dumps(list(videos))]))
 
@@ -145,8 +149,8 @@ class AudienceStore:
             copy.executemany(
                 "INSERT INTO blocks VALUES (?, ?, ?)", db.execute("SELECT * FROM blocks")
             )
-            videos = db.execute("SELECT * FROM videos").fetchall()
-            copy.executemany("INSERT INTO videos VALUES (?, ?, ?, ?)", videos)
+            videos = db.execute("SELECT rowid, * FROM videos").fetchall()
+            copy.executemany(_WRITE_VIDEO, videos)
             copy.commit()
         return len(videos)
 

@@ -42,8 +42,8 @@ class Video:
     id: str
     scene: Scene
     manifest: Manifest | None
-    posted: int = 0
-    """How many of the audience came from the store."""
+    stamp: int = 0
+    """The store's, when this audience was read from it."""
 
     @property
     def viewers(self) -> int:
@@ -115,14 +115,14 @@ class Videos:
         async with self._refreshing:
             videos = [video for video in self._open.values() if only in (None, video.id)]
             try:
-                counts = await asyncio.to_thread(self.store.viewers, [video.id for video in videos])
+                stamps = await asyncio.to_thread(self.store.stamps, [video.id for video in videos])
             except StoreError as error:
                 self._note_store_error(error)
                 return
             for video in videos:
-                if counts.get(video.id, 0) != video.posted:
+                if stamps.get(video.id, 0) != video.stamp:
                     try:
-                        audience, video.posted = await asyncio.to_thread(self._audience, video.id)
+                        audience, video.stamp = await asyncio.to_thread(self._audience, video.id)
                         video.scene = video.scene._replace(audience=audience)
                     except (ViewcastError, OSError) as error:
                         self._note_store_error(error)
@@ -156,13 +156,13 @@ class Videos:
         content = self._content_of(video_id)
         try:
             try:
-                audience, posted = self._audience(video_id)
+                audience, stamp = self._audience(video_id)
             except StoreError as error:
                 # Viewers are still served, and a later refresh adds the posts.
                 self._note_store_error(error)
-                audience, posted = self._base_audience(video_id), 0
+                audience, stamp = self._base_audience(video_id), 0
             scene = self._predictor.scene(audience, content, self._settings.live)
-            video = Video(video_id, scene, self._manifest(video_id), posted)
+            video = Video(video_id, scene, self._manifest(video_id), stamp)
         except (ViewcastError, OSError) as error:
             _logger.error("Cannot open video %r: %s", video_id, error)
             raise RefusalError(500, "This video's files are faulty. See the log.") from None
@@ -178,12 +178,13 @@ class Videos:
         return generated_audience() if video_id == GENERATED_ID else Audience(video_id)
 
     def _audience(self, video_id: str) -> tuple[Audience, int]:
-        audience, posted = self._base_audience(video_id), 0
-        if self.store is not None and (stored := self.store.audience(video_id)).viewers:
-            audience, posted = audience.merge(stored), stored.viewers
+        audience, stamp = self._base_audience(video_id), 0
+        # The stamp is read first, so a post that comes between the two is taken in again later.
+        if self.store is not None and (stamp := self.store.stamps([video_id]).get(video_id, 0)):
+            audience = audience.merge(self.store.audience(video_id))
         # The first look-up totals the whole video, which is better done here than in a batch.
         audience.window_sums(np.array(0), np.array(0), np.array(COUNT))
-        return audience, posted
+        return audience, stamp
 
     def _content_of(self, video_id: str) -> Content | None:
         unread = self._predictor.config.maps == NO_MAPS or video_id == GENERATED_ID

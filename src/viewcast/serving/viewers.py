@@ -3,6 +3,7 @@
 import asyncio
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from hashlib import blake2b
+from itertools import compress
 
 import numpy as np
 
@@ -104,10 +105,10 @@ def gaze_as_poses(convention: Convention, samples: list[Sample]) -> list[Sample]
             f"samples: this service follows the gaze. Send {', '.join(names.values())}, as null "
             "during a blink."
         )
+    valid = convention.valid(_poses(convention, samples, "gaze_").reshape(-1, len(names)))
     return [
         {"time": s["time"], "clock": s.get("clock")} | {n: s[gaze] for n, gaze in names.items()}
-        for s in samples
-        if all(s.get(gaze) is not None for gaze in names.values())
+        for s in compress(samples, valid)
     ]
 
 

@@ -25,7 +25,8 @@ _HEADERS = {
     "time": re.compile(r"(?:time|timestamp|t|(?=seconds$))_?((?<![a-z]).+)?"),
     "duration": re.compile(r"duration(?:_(.*))?"),
     "bandwidth": re.compile(
-        r"(?:bandwidth|throughput|bitrate|rate|bw|(?:.+_)?(?=[kmg]?bps$))_?((?<![a-z]).+)?"
+        r"(?:(?:bandwidth|throughput|bitrate|rate|bw|downlink|download)(?:_down|_dl|_speed)?"
+        r"|(?:.+_)?(?=[kmg]?bps$))_?((?<![a-z]).+)?"
     ),
     "latency": re.compile(r"(?:latency|rtt)(?:_(.*))?"),
 }
@@ -141,8 +142,7 @@ def read_network(path: StrPath) -> NetworkTrace:
 
     def column(role: str, units: dict[str, float], usual: str) -> Floats:
         name, unit = found[role]
-        unit = re.sub(r"_?bits?_(per_)?s(ec)?$", "bps", unit or usual)
-        if unit not in units:
+        if (unit := _short_unit(unit or usual)) not in units:
             raise ViewcastError(f"{path}: {name} has an unknown unit. Use {', '.join(units)}.")
         values = frame.select(table.number(name, frame.schema[name])).to_series().to_numpy()
         refuse(~(np.isfinite(values) & (values >= 0)), f"{role} is not a number of 0 or more")
@@ -179,15 +179,25 @@ def read_network(path: StrPath) -> NetworkTrace:
     return NetworkTrace(str(path), seconds, rates, latency)
 
 
+def _short_unit(unit: str) -> str:
+    return re.sub(r"_?bits?_(per_)?s(ec)?$", "bps", unit)
+
+
 def _other_rates(path: StrPath, headers: list[str]) -> set[str]:
     """A player's log may also hold the uplink, or the bitrate of the rung that it played."""
-    rates = [header for header in headers if _HEADERS["bandwidth"].fullmatch(header)]
-    downlinks = [rate for rate in rates if _DOWNLINK.search(rate) and not _UPLINK.search(rate)]
-    if len(rates) > 1 and len(downlinks) != 1:
+    units = {h: match[1] for h in headers if (match := _HEADERS["bandwidth"].fullmatch(h))}
+    rates = list(units)
+    for is_likelier in (
+        lambda rate: _short_unit(units[rate] or "mbps") in _BITS_PER_S,
+        lambda rate: not _UPLINK.search(rate),
+        _DOWNLINK.search,
+    ):
+        rates = list(filter(is_likelier, rates)) or rates
+    if len(rates) > 1:
         raise ViewcastError(
             f"{path}: any of {', '.join(rates)} could be the bandwidth. Keep the downlink's alone."
         )
-    return set(rates) - set(downlinks) if len(rates) > 1 else set()
+    return units.keys() - rates
 
 
 def _is_known(header: str) -> bool:

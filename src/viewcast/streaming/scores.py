@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from viewcast.evaluation.metrics import interval_of
+from viewcast.evaluation.metrics import STUDENTS_T, interval_of
 from viewcast.sphere.directions import Floats, Ints
 from viewcast.streaming.allocation import bits_for_quality
 from viewcast.streaming.player import Playback
@@ -55,16 +55,28 @@ class CrossedBootstrap:
         self._viewers, self._networks = (
             rng.multinomial(n, np.full(n, 1 / n), _RESAMPLES).astype(float) for n in self._shape
         )
-        self._counts = self._totals(np.ones(len(viewer)))
 
     def interval(self, values: Floats) -> tuple[float, float] | None:
         """95% interval of the mean. None for one viewer on one network."""
         if self._shape == (1, 1):
             return None
-        fewest = min(count for count in self._shape if count > 1)
-        return interval_of(self._totals(values) / self._counts, float(values.mean()), fewest)
+        mean, (viewers, networks) = float(values.mean()), self._shape
+        if not any(count in STUDENTS_T for count in self._shape):
+            return interval_of(self._means(values, self._viewers, self._networks), mean, viewers)
+        # A few networks widen only the networks' part of the doubt, and likewise a few viewers.
+        parts = [
+            interval_of(self._means(values, self._viewers, np.ones(networks)), mean, viewers),
+            interval_of(self._means(values, np.ones(viewers), self._networks), mean, networks),
+        ]
+        below, above = np.hypot(*(np.array(parts) - mean))
+        return mean - float(below), mean + float(above)
 
-    def _totals(self, values: Floats) -> Floats:
-        cells = np.bincount(self._cell, values, math.prod(self._shape)).reshape(self._shape)
-        totals: Floats = np.vecdot(self._viewers @ cells, self._networks)
-        return totals
+    def _means(self, values: Floats, viewers: Floats, networks: Floats) -> Floats:
+        """With each viewer and each network counted so many times."""
+
+        def total(weights: Floats | None) -> Floats:
+            cells = np.bincount(self._cell, weights, math.prod(self._shape)).reshape(self._shape)
+            summed: Floats = np.vecdot(viewers @ cells, networks)
+            return summed
+
+        return total(values) / total(None)

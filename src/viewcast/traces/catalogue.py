@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from viewcast.errors import ViewcastError
 from viewcast.files import StrPath, atomic_folder
 from viewcast.traces.audience import FORMAT_VERSION, Audience
-from viewcast.traces.copies import CopyFinder
+from viewcast.traces.copies import CopyFinder, most_sharing
 from viewcast.traces.fingerprints import excerpt_fingerprints, whole_fingerprint
 from viewcast.traces.reading import read_traces
 from viewcast.traces.table import Traces, Viewing, unknown_video
@@ -89,7 +89,9 @@ class Catalogue(Mapping[str, Audience]):
         wholes = {whole_fingerprint(viewing): viewing for viewing in viewings}
         marks = {mark for viewing in viewings for mark in excerpt_fingerprints(viewing)}
         members = self._members(video)
-        keys: list[int | str] = [viewer, *wholes, *marks]
+        most = most_sharing(len(members.wholes))
+        telling = (mark for mark in marks if len(members.rows.get(mark, ())) <= most)
+        keys: list[int | str] = [viewer, *wholes, *telling]
         rows = {row for key in keys for row in members.rows.get(key, ())}
         rows.update(row for viewing in viewings for row in members.finder.copies_of(viewing))
         if members.viewings is not None:

@@ -8,7 +8,7 @@ import polars as pl
 from viewcast.errors import ViewcastError
 from viewcast.sphere.directions import Floats, Ints, normalize
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, REPLAY_JUMP_S
-from viewcast.traces.columns import could_be_a_place
+from viewcast.traces.columns import fields_like_a_place
 from viewcast.traces.conventions import how_to_pass
 from viewcast.traces.logs import Log, LogOptions
 from viewcast.traces.resampling import MAX_INTERVAL_S, Flags
@@ -19,7 +19,10 @@ _SAMPLE_ROWS = 100_000
 _ROWS_TO_JUDGE_PITCH = 100
 _LONG_VIEWING_S = 2 * 3600
 _SHORTEST_INTERVAL_S = 5e-5
-_LATEST_START_S = 4 * 3600
+_LATEST_USUAL_S = 4 * 3600
+_STEPS_TO_JUDGE_PLACE = 10
+_STANDING_SHARE = 1e-4
+"""Of the frame: 0.04°, or some kilometres."""
 _BLOCK_ROWS = 1 << 18
 
 
@@ -64,24 +67,28 @@ def check_units(log: Log, options: LogOptions) -> None:
             + how_to_pass("--time-unit ms, or --zero-time to count from each viewing's start")
         )
     in_doubt = log.layouts[0].time_is_typed and options.convention.time_unit is None
-    if in_doubt and times.min() > _LATEST_START_S:
+    if in_doubt and np.median(times) > _LATEST_USUAL_S:
         raise ViewcastError(
-            f"{log.name}: its times begin {times.min() / 3600:.1f} hours into the video. Are they "
-            "the time of day? "
+            f"{log.name}: its times are about {np.median(times) / 3600:.1f} hours into the video. "
+            "Are they the time of day? "
             + how_to_pass("--zero-time to count from each viewing's start, or else --time-unit s")
         )
 
 
 def check_not_places(log: Log, frame: pl.DataFrame, options: LogOptions) -> None:
-    """Stop if a longitude and latitude stand still, as a viewer's place on Earth does."""
+    """Stop if a longitude or latitude stands still, as a viewer's place on Earth does."""
     layout = log.layouts[0]
-    if options.convention.form or "yaw" in options.columns or not could_be_a_place(layout):
+    fields = [field for field in fields_like_a_place(layout) if field not in options.columns]
+    if options.convention.form or not fields:
         return
-    moves = frame.head(_SAMPLE_ROWS).select(pl.col("u").diff().over(KEYS)).drop_nulls().to_numpy()
-    if len(moves) >= _ROWS_TO_JUDGE_PITCH and np.mean(np.abs(moves) > 0.01 / 360) < 0.01:
+    angles = pl.col({"yaw": "u", "pitch": "v"}[field] for field in fields)
+    stands = pl.all_horizontal(angles.max() - angles.min() < _STANDING_SHARE)
+    viewings = frame.head(_SAMPLE_ROWS).group_by(KEYS).agg(pl.len(), stands=stands)
+    judged = viewings.filter(pl.col("len") >= _STEPS_TO_JUDGE_PLACE)["stands"].to_numpy()
+    if len(judged) and judged.mean() > 0.9:
         raise ViewcastError(
-            f"{log.name}: {layout.headers['yaw']} and {layout.headers['pitch']} hardly change, so "
-            "they may be where viewers are, not where they look. "
+            f"{log.name}: nobody moves in {' and '.join(layout.headers[f] for f in fields)}, so "
+            "that may be where viewers are, not where they look. "
             + how_to_pass("--form with the form of the head's direction, or --column yaw=HEADER")
         )
 

@@ -12,7 +12,7 @@ from viewcast.traces.tables import check_once, normalize_header
 _FIELDS = [field for fields in FORMS.values() for field in fields]
 _GAZE_FIELDS = [f"gaze_{field}" for field in _FIELDS]
 ROLES = (
-    *("video", "viewer", "viewing", "time", "clock", "roll", "yaw_offset", "interpolated"),
+    *("video", "viewer", "viewing", "time", "clock", "roll", "yaw_offset", "between_rows"),
     *_FIELDS,
     *_GAZE_FIELDS,
 )
@@ -27,7 +27,7 @@ def _joined(*parts: str) -> list[str]:
 _HEAD = "- head hmd headset pose camera view viewport transform headpose posetransform"
 _QUATERNION = "q quat quaternion unitquaternion orientation rotation rot"
 _ROTATION = "- orientation rotation euler"
-_ON_EARTH = {"yaw": "longitude lon lng long heading", "pitch": "latitude lat elevation"}
+_ON_EARTH = {"yaw": "heading longitude lon lng long", "pitch": "elevation latitude lat"}
 """Analytics give a viewer's whereabouts under these names too, so any other name comes first."""
 _DIRECTIONS = {
     "u": ["u"],
@@ -54,7 +54,7 @@ _SYNONYMS = {
     },
     **{f"gaze_{f}": _joined("gaze eye", " ".join(names)) for f, names in _DIRECTIONS.items()},
     "roll": _joined(_HEAD, _ROTATION, "roll", "- angle"),
-    "interpolated": ["interpolated"],
+    "between_rows": ["betweenrows"],
 }
 _KNOWN = frozenset(name for names in _SYNONYMS.values() for name in names) | {"w"}
 _UNITS = {
@@ -92,9 +92,9 @@ def is_known(header: str) -> bool:
     return _name_and_unit(header)[0] in _KNOWN
 
 
-def could_be_a_place(layout: Layout) -> bool:
-    fields = (layout.headers[field] for field in FORMS[layout.form])
-    return all(_name_and_unit(header)[0] in _EARTH_NAMES for header in fields)
+def fields_like_a_place(layout: Layout) -> list[str]:
+    headers = ((field, layout.headers[field]) for field in FORMS[layout.form])
+    return [field for field, header in headers if _name_and_unit(header)[0] in _EARTH_NAMES]
 
 
 def _assign(place: str, headers: Sequence[str], named: Mapping[str, str]) -> dict[str, str]:

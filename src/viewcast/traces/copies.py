@@ -5,15 +5,24 @@ from collections.abc import Iterator, Sequence, Set
 import numpy as np
 
 from viewcast.sphere.directions import Ints
+from viewcast.traces.fingerprints import opening_fingerprint
 from viewcast.traces.table import Traces, Viewing
 
 _SAME_DIRECTION = 0.015
 """In each coordinate. Rounding to whole degrees stays within it."""
 _FEWEST_SHARED_STEPS = 15
+_FEWEST_MARKS = 4
 _LEAST_MOVE = 0.05
+"""Still heads may agree by chance, though not to the last digit."""
+_EXACT = 1e-4
 _CELLS_PER_UNIT = 10
 _CELL_DIGITS = (2 * _CELLS_PER_UNIT + 1) ** np.arange(4)
 _PASSAGE = np.array([0, 3, 6])
+
+
+def most_sharing(viewings: int) -> int:
+    """A passage that more viewings share is the player's own pan, and marks none of them."""
+    return max(3, viewings // 20)
 
 
 class CopyFinder:
@@ -32,9 +41,11 @@ class CopyFinder:
         marks = _passages(viewing)
         starts = self._marks.searchsorted(marks)
         counts = self._marks.searchsorted(marks, "right") - starts
+        own = counts <= most_sharing(len(self._viewings))
+        starts, counts = starts[own], counts[own]
         hits = np.arange(counts.sum()) + (starts - counts.cumsum() + counts).repeat(counts)
         rows, shared = np.unique(self._owners[hits], return_counts=True)
-        likely = rows[4 * shared >= np.minimum(self._counts[rows], len(marks))]
+        likely = rows[4 * shared >= np.minimum(self._counts[rows], len(counts))]
         return [row for row in likely.tolist() if _same_path(viewing, self._viewings[row])]
 
 
@@ -59,6 +70,9 @@ def _passages(viewing: Viewing) -> Ints:
     cells = np.rint(viewing.directions * _CELLS_PER_UNIT).astype(np.int64) @ _CELL_DIGITS[:3]
     crossed = np.column_stack([cells[starts[:, None] + _PASSAGE], steps[starts]])
     marks: Ints = crossed[crossed[:, 0] != crossed[:, 2]] @ _CELL_DIGITS[3] ** np.arange(4)
+    if len(marks) < _FEWEST_MARKS and (opening := opening_fingerprint(viewing)) is not None:
+        # A head that only trembles crosses few cells, but an exact copy trembles alike.
+        return np.append(marks, opening)
     return marks
 
 
@@ -68,12 +82,10 @@ def _shared(a: Viewing, b: Viewing) -> tuple[Ints, Ints]:
 
 def _same_path(a: Viewing, b: Viewing) -> bool:
     in_a, in_b = _shared(a, b)
-    path = a.directions[in_a]
-    return bool(
-        len(path) >= _FEWEST_SHARED_STEPS
-        and np.abs(path - b.directions[in_b]).max() <= _SAME_DIRECTION
-        and np.ptp(path, axis=0).max() >= _LEAST_MOVE
-    )
+    if len(path := a.directions[in_a]) < _FEWEST_SHARED_STEPS:
+        return False
+    moves = np.ptp(path, axis=0).max() >= _LEAST_MOVE
+    return bool(np.abs(path - b.directions[in_b]).max() <= (_SAME_DIRECTION if moves else _EXACT))
 
 
 def _share_much(a: Viewing, b: Viewing) -> bool:

@@ -50,7 +50,7 @@ def grid_log(log: Log, options: LogOptions) -> pl.DataFrame:
         block = _grid_block(log, rows, starts[first:end] - starts[first], interval_s)
         blocks.append(block.with_columns(pl.col("trace") + int(first)))
     steps = pl.concat(blocks, how="diagonal")
-    steps = steps.with_columns(pl.col("^interpolated$").fill_null(0))
+    steps = steps.with_columns(pl.col("^between_rows$").fill_null(0))
     if steps.is_empty():
         raise ViewcastError(
             f"{log.name}: no viewing spans a step of the 0.2 s grid. Are the ids and times right?"
@@ -201,10 +201,10 @@ def _grid_block(log: Log, rows: Ints, starts: Ints, interval_s: float) -> pl.Dat
 
     columns = _resample(log, replace(grid, before=rows[grid.before], after=rows[grid.after]))
     between = resampling.leans_ahead(grid, times, usual_s)
-    if "interpolated" in log.extras:
-        between |= log.extras["interpolated"][rows[grid.before]] > 0
+    if "between_rows" in log.extras:
+        between |= log.extras["between_rows"][rows[grid.before]] > 0
     if between.any():
-        columns["interpolated"] = between.astype(np.float32)
+        columns["between_rows"] = between.astype(np.float32)
     frame = pl.DataFrame(columns, nan_to_null=True).cast(pl.Float32)
     keys = {"trace": trace[grid.viewing], "viewing": grid.viewing, "time": grid.steps / RATE_HZ}
     return pl.DataFrame(keys).hstack(frame)

@@ -19,7 +19,7 @@ from viewcast.traces.tables import Table, as_text, clean_ids, overflowing, readi
 MAX_ROWS = 500_000_000
 
 _TABLES_AT_ONCE = 256
-_EXTRAS = ("clock", "roll", "yaw_offset", "interpolated")
+_EXTRAS = ("clock", "roll", "yaw_offset", "between_rows")
 _CLOCK_TEXT = r"^\s*(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)\s*$"
 
 
@@ -57,7 +57,7 @@ class Log:
     gaze: Floats | None
     gaze_convention: Convention | None
     extras: dict[str, Floats]
-    """Any of `clock`, `roll`, `yaw_offset` and `interpolated`."""
+    """Any of `clock`, `roll`, `yaw_offset` and `between_rows`."""
     faults: pl.DataFrame
     """Flags: `empty` rows, and rows with cells `beyond` the header's."""
     layouts: list[Layout]

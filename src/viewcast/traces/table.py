@@ -15,7 +15,7 @@ from viewcast.sphere.directions import Directions, Floats, Ints, from_uv
 from viewcast.traces.clock import RATE_HZ
 
 KEYS = ("video", "viewer", "viewing")
-_TRACKS = ("steps", "directions", "gaze", "roll_deg", "interpolated")
+_TRACKS = ("steps", "directions", "gaze", "roll_deg", "between_rows")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +29,14 @@ class Viewing:
     directions: Directions
     gaze: Directions | None = None
     roll_deg: Floats | None = None
-    interpolated: NDArray[np.bool_] | None = None
+    between_rows: NDArray[np.bool_] | None = None
     """In a slow log, the samples that lean on a row of the future. No forecast starts at one."""
 
     def last_logged(self, samples: Ints) -> Ints:
         """The newest sample, up to each of these, from which a forecast may start. Or the first."""
-        if self.interpolated is None:
+        if self.between_rows is None:
             return samples
-        newest: Ints = np.maximum.accumulate(np.arange(len(self.steps)) * ~self.interpolated)
+        newest: Ints = np.maximum.accumulate(np.arange(len(self.steps)) * ~self.between_rows)
         return newest[samples]
 
     def cut(self, samples: slice | np.ndarray) -> "Viewing":
@@ -51,7 +51,7 @@ class Traces:
 
     `frame` has `video, viewer` (text), `viewing` (an integer), `time, u, v`, and `gaze_u, gaze_v`
     and `roll` (degrees) where they were recorded. It is sorted by the first four. A slow log's also
-    has `interpolated`, which is 1 at the steps that lie between its rows.
+    has `between_rows`, which is 1 at the steps that lie between its rows.
     """
 
     def __init__(self, frame: pl.DataFrame, name: str = "traces") -> None:
@@ -103,7 +103,7 @@ class Traces:
         directions = from_uv(column("u"), column("v"))
         gaze = from_uv(column("gaze_u"), column("gaze_v")) if "gaze_u" in rows.columns else None
         roll = column("roll") if "roll" in rows.columns else None
-        between = column("interpolated") > 0 if "interpolated" in rows.columns else None
+        between = column("between_rows") > 0 if "between_rows" in rows.columns else None
         viewings, start = [], 0
         for viewer, number, count in rows.group_by(KEYS[1:], maintain_order=True).len().rows():
             span = slice(start, start := start + count)

@@ -7,9 +7,9 @@ import gzip
 import io
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ import polars as pl
 
 from viewcast.errors import ViewcastError
 from viewcast.files import StrPath
+from viewcast.traces.digit_marks import GROUPED, digit_marks
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
@@ -26,7 +27,6 @@ FORMULA_START = r"'*[=+\-@\t\r]"
 OVERFLOWING = "it has more cells than the header. Are decimal commas mixed with separators?"
 
 _NUMBER = r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?"
-_GROUPED = r"-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?"
 _HEAD_BYTES = 1 << 16
 _MAX_LINES_ABOVE_HEADER = 100
 _MAX_LIST_FIELDS = 4
@@ -42,7 +42,8 @@ class Table:
     place: str
     first_line: int | None = None
     decimal_comma: bool = False
-    thousands_points: bool = False
+    thousands: Mapping[str, str] = field(default_factory=dict)
+    """The mark that groups a column's digits, where one does."""
     from_spreadsheet: bool = False
     known_rows: int = 0
     """How many rows there are, where a file says so without being read."""
@@ -65,11 +66,9 @@ class Table:
         if dtype.is_numeric():
             return pl.col(column).cast(pl.Float64)
         text = pl.col(column).cast(pl.String).str.strip_chars()
-        if self.thousands_points:
-            grouped = text.str.contains(f"^{_GROUPED}$")
-            text = (
-                pl.when(grouped).then(text.str.replace_all(".", "", literal=True)).otherwise(text)
-            )
+        if mark := self.thousands.get(column):
+            plain = text.str.replace_all(mark, "", literal=True)
+            text = pl.when(text.str.contains(f"^{GROUPED[mark]}$")).then(plain).otherwise(text)
         if self.decimal_comma:
             text = text.str.replace(",", ".", literal=True)
         return text.cast(pl.Float64, strict=False)
@@ -159,9 +158,9 @@ def frame_table(rows: pl.LazyFrame, place: str) -> Table:
         inner = pl.col(lists[0]).struct.unnest()
         return frame_table(rows.explode(lists[0]).with_columns(inner).drop(lists[0]), place)
     fields = [
-        field
+        part
         for index, (name, dtype) in enumerate(schema.items())
-        for field in _flatten(pl.nth(index), name, dtype)
+        for part in _flatten(pl.nth(index), name, dtype)
     ]
     names = _distinct_headers([name for name, _ in fields])
     flat = (value.alias(name) for name, (_, value) in zip(names, fields, strict=True))
@@ -170,8 +169,8 @@ def frame_table(rows: pl.LazyFrame, place: str) -> Table:
 
 def _flatten(value: pl.Expr, name: str, dtype: object) -> Iterator[tuple[str, pl.Expr]]:
     if isinstance(dtype, pl.Struct):
-        for index, field in enumerate(dtype.fields):
-            yield from _flatten(value.struct[index], f"{name}_{field.name}", field.dtype)
+        for index, part in enumerate(dtype.fields):
+            yield from _flatten(value.struct[index], f"{name}_{part.name}", part.dtype)
     elif isinstance(dtype, pl.List | pl.Array):
         items = value.arr if isinstance(dtype, pl.Array) else value.list
         for index in range(_MAX_LIST_FIELDS if dtype.inner.is_numeric() else 0):
@@ -235,7 +234,7 @@ def scan_table(path: Path, is_known: Callable[[str], bool]) -> Table:
 def _widened(dtype: Any) -> Any:
     """JSON's values may change type further down a file, and text can hold any of them."""
     if isinstance(dtype, pl.Struct):
-        return pl.Struct({field.name: _widened(field.dtype) for field in dtype.fields})
+        return pl.Struct({part.name: _widened(part.dtype) for part in dtype.fields})
     if isinstance(dtype, pl.List):
         return pl.List(pl.Float64 if dtype.inner.is_numeric() else _widened(dtype.inner))
     return pl.String
@@ -263,12 +262,11 @@ def _scan_text(
     cells = next(csv.reader(lines[above : above + 1], delimiter=separator), [])
     # With no known name in sight, a first line that holds numbers is data.
     has_header = most_known > 0 or not any(re.fullmatch(_NUMBER, cell.strip()) for cell in cells)
+    headers = _distinct_headers(cells if has_header else [""] * len(cells))
     rows = pl.scan_csv(
         path,
         has_header=False,
-        schema=dict.fromkeys(
-            [*_distinct_headers(cells if has_header else [""] * len(cells)), "#beyond"], pl.String
-        ),
+        schema=dict.fromkeys([*headers, "#beyond"], pl.String),
         separator=separator,
         skip_lines=above + has_header,
         eol_char="\r" if no_line_feed else "\n",
@@ -279,27 +277,16 @@ def _scan_text(
         glob=False,
     )
     top_rows = list(csv.reader(lines[above + has_header :], delimiter=separator))
-    decimal_comma, thousands_points = (False, False) if separator == "," else _marks(top_rows)
+    decimal_comma, thousands = (False, {}) if separator == "," else digit_marks(headers, top_rows)
     return Table(
         rows,
         str(path),
         above + has_header + 1,
         decimal_comma,
-        thousands_points,
+        thousands,
         from_spreadsheet=True,
         top_rows=top_rows[:_EXAMPLE_ROWS],
     )
-
-
-def _marks(rows: list[list[str]]) -> tuple[bool, bool]:
-    """Whether commas mark decimals, and whether points then mark thousands.
-
-    Beside decimal points, `1,500` could be fifteen hundred, so it is refused, not guessed.
-    """
-    cells = [cell.strip() for row in rows for cell in row]
-    pointed = [cell for cell in cells if re.fullmatch(r"-?\d+\.\d+", cell)]
-    sure = any(re.fullmatch(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))", cell) for cell in cells)
-    return sure or not pointed, sure and all(re.fullmatch(_GROUPED, cell) for cell in pointed)
 
 
 def read_table(

@@ -158,7 +158,7 @@ class WindowSampler:
 
 def _usable(viewing: Viewing) -> Ints:
     whole = unbroken_runs(viewing.steps)[1] >= HORIZON_STEPS
-    return np.flatnonzero(whole if viewing.interpolated is None else whole & ~viewing.interpolated)
+    return np.flatnonzero(whole if viewing.between_rows is None else whole & ~viewing.between_rows)
 
 
 def _choose(

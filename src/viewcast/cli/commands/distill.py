@@ -15,6 +15,7 @@ from viewcast.cli.options import (
     TablesArgument,
 )
 from viewcast.errors import require_extra
+from viewcast.files import check_outside
 
 
 class Method(StrEnum):
@@ -48,6 +49,7 @@ def distill(
     from viewcast.evaluation.splits import Dataset
     from viewcast.training import distillation
 
+    check_outside([output], *sources)
     distillation.distill(
         run,
         Dataset.open_many(sources, split or (), content, direction.value),
@@ -79,6 +81,7 @@ def sampler(
     from viewcast.evaluation.splits import Dataset
     from viewcast.training.distillation import save_with_sampler
 
+    check_outside([output], *sources)
     datasets = Dataset.open_many(sources, split or (), content, direction.value)
     save_with_sampler(run, datasets, output, method.value, sample_steps, samples)
     typer.echo(f"The run is in {output}. Use it with --model {output}")

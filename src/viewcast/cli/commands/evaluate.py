@@ -53,7 +53,7 @@ def evaluate(
 ) -> None:
     """Score models on held-out viewers. Default: crowd and last-pose."""
     from viewcast.evaluation import scoring
-    from viewcast.files import check_outputs, check_page_path
+    from viewcast.files import check_outputs, check_outside, check_page_path
     from viewcast.traces.sources import files_of
     from viewcast.traces.writing import check_table_path, write_table
 
@@ -61,6 +61,7 @@ def evaluate(
         check_table_path(errors)
     check_page_path(report)
     check_outputs([errors], files_of(source, split, content, *(forecasts or ()), *(models or ())))
+    check_outside([errors], source)
     evaluation = scoring.evaluate(
         source,
         models or ([] if forecasts else ["crowd", "last-pose"]),

@@ -45,11 +45,12 @@ def leaderboard(
     require_extra("train", "The leaderboard")
     from viewcast.cli.output import print_table
     from viewcast.evaluation.splits import Dataset
-    from viewcast.files import atomic_file
+    from viewcast.files import atomic_file, check_outside
     from viewcast.reports.leaderboard import as_markdown, leaderboard_tables, plot_leaderboard
     from viewcast.traces.writing import write_table
     from viewcast.training.leaderboard import DATASETS, Rules, run_leaderboard
 
+    check_outside([output], *sources or ())
     rules = Rules(cpu_minutes, preset, seeds, max_windows)
     datasets = Dataset.open_many(sources or list(DATASETS), split or (), content, direction.value)
     results = run_leaderboard(datasets, output, models or (), rules, train)

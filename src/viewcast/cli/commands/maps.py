@@ -65,8 +65,10 @@ def audience(
 ) -> None:
     """Map where a split's training viewers looked."""
     from viewcast.evaluation.splits import Dataset
+    from viewcast.files import check_outside
     from viewcast.media.sources import audience_maps
 
+    check_outside([output], source)
     dataset = Dataset.open(source, split, direction=direction.value)
     earlier = dataset.training_viewers
     if not len(earlier):

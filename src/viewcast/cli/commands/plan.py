@@ -35,11 +35,14 @@ def plan(
     direction: DirectionOption = Direction.HEAD,
 ) -> None:
     """Choose every segment's rungs from the audience alone, as static JSON for a CDN."""
+    from viewcast.files import check_outside
     from viewcast.media.content import folder_name
     from viewcast.streaming.loading import match_manifests
     from viewcast.streaming.plans import make_plan
-    from viewcast.traces.catalogue import Catalogue
+    from viewcast.traces.catalogue import INDEX, Catalogue
 
+    if not Path(source, INDEX).is_file():
+        check_outside([output], source)
     levels = None if budgets is None else parse_numbers(budgets, "--budgets", "3000,6000,12000")
     catalogue = Catalogue(source, direction.value, keep_open=1)
     wanted = list(catalogue) if video is None else [catalogue[video].video]

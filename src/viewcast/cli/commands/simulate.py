@@ -57,7 +57,7 @@ def simulate(
     seed: SeedOption = 0,
 ) -> None:
     """Replay held-out viewers over recorded networks. Default models: crowd and last-pose."""
-    from viewcast.files import check_outputs, check_page_path
+    from viewcast.files import check_outputs, check_outside, check_page_path
     from viewcast.streaming import simulation
     from viewcast.traces.sources import files_of
     from viewcast.traces.writing import check_table_path, write_table
@@ -66,6 +66,7 @@ def simulate(
         check_table_path(replays)
     check_page_path(report)
     check_outputs([replays], files_of(source, split, content, manifest, *network, *(models or ())))
+    check_outside([replays], source)
     result = simulation.simulate(
         source,
         manifest,

@@ -15,7 +15,9 @@ def split(
 ) -> None:
     """Write the split of viewers that other commands make, or add new viewers to one."""
     from viewcast.evaluation.splits import Dataset
+    from viewcast.files import check_outside
 
+    check_outside([output], source)
     dataset = Dataset.open(source, keep)
     parts = dataset.split.extended(dataset.traces.viewers) if keep else dataset.split
     parts.write(output)

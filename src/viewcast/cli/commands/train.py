@@ -46,8 +46,10 @@ def train(
     seed: SeedOption = 0,
 ) -> None:
     """Train or fine-tune a model. Repeat the command to resume it."""
+    from viewcast.files import check_outside
     from viewcast.training import api
 
+    check_outside([output], *sources)
     api.train(
         model,
         sources,
