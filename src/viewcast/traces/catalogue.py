@@ -93,8 +93,8 @@ class Catalogue(Mapping[str, Audience]):
         telling = (mark for mark in marks if len(members.rows.get(mark, ())) <= most)
         keys: list[int | str] = [viewer, *wholes, *telling]
         rows = {row for key in keys for row in members.rows.get(key, ())}
-        rows.update(row for viewing in viewings for row in members.finder.copies_of(viewing))
         if members.viewings is not None:
+            rows.update(row for viewing in viewings for row in members.finder.copies_of(viewing))
             own = [members.viewings[row] for row in sorted(rows)]
         else:
             found = {members.wholes[row] for row in rows}
