@@ -212,3 +212,9 @@ def test_with_no_audience_the_front_is_likelier_than_the_back():
         ).mean()
 
     assert chance_of_staying(0) > chance_of_staying(180) + 0.05
+
+
+def test_with_no_audience_the_audience_model_looks_to_the_front():
+    tracker = vc.load("audience").track()
+    tracker.observe(0, 50, 10)
+    assert not tracker.forecast().yaw.any()

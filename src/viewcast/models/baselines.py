@@ -44,10 +44,12 @@ def earlier_viewers(observations: Observations) -> Prediction:
     assert fields is not None
     mixture = Mixture(*fields)
     apart = np.abs(wrap_deg(mixture.yaw[0, 0][:, None] - _CANDIDATE_YAWS))
-    # The small second term settles ties, as with no audience, towards the video's front.
+    # The small second term settles ties towards the video's front.
     cost = mixture.weight @ np.hypot(apart, 10) + 1e-3 * np.abs(wrap_deg(_CANDIDATE_YAWS))
     pitch = (mixture.weight * mixture.pitch).sum(axis=-1)
-    return Prediction(from_yaw_pitch(_CANDIDATE_YAWS[cost.argmin(axis=-1)], pitch), mixture=mixture)
+    # Where nobody watched, only the ring's ripple and rounding would choose.
+    yaw = _CANDIDATE_YAWS[cost.argmin(axis=-1)] * (np.ptp(mixture.weight, axis=-1) > 1e-6)
+    return Prediction(from_yaw_pitch(yaw, pitch), mixture=mixture)
 
 
 BASELINES: dict[str, Model] = {
