@@ -22,14 +22,14 @@ from speed_sizes import LADDER, SCENE_SECONDS
 from threadpoolctl import threadpool_limits
 
 import viewcast as vc
+from viewcast.adaptation.formats.sabre import write_movie
 from viewcast.forecasting.loading import locate
 from viewcast.forecasting.runs import GRAPH
+from viewcast.logs.writing import write_traces
+from viewcast.simulation.bandwidth import read_networks
 from viewcast.sphere.directions import from_yaw_pitch, to_yaw_pitch
 from viewcast.sphere.viewport import Tiling
-from viewcast.streaming.formats.sabre import write_movie
-from viewcast.streaming.network import read_networks
 from viewcast.synthetic.viewers import generate_traces
-from viewcast.traces.writing import write_traces
 
 VIEWERS, POSES, FORECASTS = (8, 40, 400), (1, 90, 900), (1, 50, 500)
 ROWS, COLS, FOV = 6, 12, (110, 90)

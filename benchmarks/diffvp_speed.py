@@ -16,7 +16,7 @@ import torch
 
 import viewcast as vc
 from viewcast.forecasting.timing import median_seconds
-from viewcast.models.diffvp.network import DiffVP
+from viewcast.models.diffvp.model import DiffVP
 from viewcast.sphere.directions import to_yaw_pitch
 from viewcast.synthetic.viewers import generate_traces
 from viewcast.training.distillation import with_sampler

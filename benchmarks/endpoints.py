@@ -20,9 +20,9 @@ from serving import HOST, running
 from speed_sizes import LADDER, TABLES
 from websockets.sync.client import connect
 
+from viewcast.audience.catalogue import Catalogue
 from viewcast.forecasting.timing import median_seconds
 from viewcast.synthetic.viewers import generate_traces
-from viewcast.traces.catalogue import Catalogue
 
 VIDEO = "scene-000"
 SAMPLES, POSTED = (1, 90, 900), (300, 3_600, 36_000)

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from viewcast.datasets.reading import read_with_findings
 from viewcast.sphere.directions import from_uv, great_circle_rad
-from viewcast.traces.reading import read_with_findings
 
 RAW_SAMPLES = {
     "david": "david",

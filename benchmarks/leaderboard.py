@@ -11,9 +11,9 @@ from pathlib import Path
 from pages import DOCS, fill_page
 from public_data import open_dataset
 
+from viewcast.experiments.leaderboard import DATASETS, Rules, run_leaderboard
+from viewcast.logs.writing import write_table
 from viewcast.reports.leaderboard import as_markdown, leaderboard_tables, plot_leaderboard
-from viewcast.traces.writing import write_table
-from viewcast.training.leaderboard import DATASETS, Rules, run_leaderboard
 
 RESULTS = Path(__file__).parent / "results"
 

@@ -19,19 +19,19 @@ from pages import fill_page
 
 import viewcast as vc
 from viewcast.evaluation.splits import Dataset, Split
+from viewcast.experiments.costs import count_flops
 from viewcast.forecasting.loading import bundled_models
 from viewcast.forecasting.timing import median_seconds
+from viewcast.logs.writing import write_table
 from viewcast.models.network import Preset
 from viewcast.models.registry import NETWORKS
 from viewcast.reports.scores import TextTable
 from viewcast.sphere.directions import great_circle_rad, normalize
 from viewcast.synthetic.viewers import generate_traces
-from viewcast.traces.writing import write_table
-from viewcast.training.leaderboard_costs import count_flops
+from viewcast.training.initialization import choose_start
 from viewcast.training.objective import batch_loss, validation_windows
 from viewcast.training.sampling import WindowSampler
 from viewcast.training.saving import save_run
-from viewcast.training.starting import choose_start
 
 MODELS = ("mda", "pos-only", "track", "vpt360", "mftr", "star-vp", "wu-aaai20", "dvms")
 _STEPS = 8

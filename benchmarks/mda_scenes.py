@@ -17,9 +17,9 @@ from pages import fill_page
 import viewcast as vc
 from viewcast.evaluation.metrics import bootstrap_interval
 from viewcast.forecasting.runs import CONFIG
+from viewcast.logs.writing import write_table
 from viewcast.reports.scores import TextTable
 from viewcast.synthetic.scene import generate_scenes
-from viewcast.traces.writing import write_table
 
 STEPS = 1600
 VARIANTS = {

@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
+from viewcast.datasets.downloading import get_dataset
 from viewcast.evaluation.splits import Dataset
 from viewcast.media.points import point_maps
-from viewcast.traces.downloading import get_dataset
 
 TRAINING_SETS = ("david", "wu_all", "xu_cvpr_new_videos", "jin", "nasrabadi")
 """What bundled weights may be trained on."""

@@ -26,8 +26,8 @@ import uvloop
 from pages import duration, fill_speed
 from public_data import open_dataset
 
+from viewcast.audience.catalogue import Catalogue
 from viewcast.sphere.directions import to_yaw_pitch
-from viewcast.traces.catalogue import Catalogue
 
 HOST = "127.0.0.1"
 LADDER = "1900,3400,6400,12200,22700"

@@ -12,10 +12,10 @@ from processes import FFMPEG, run, run_parts
 from speed_sizes import LOGS, NETWORKS, SCENE_SECONDS, TABLES
 
 import viewcast
+from viewcast.logs.writing import write_traces
 from viewcast.sphere.directions import wrap_deg
 from viewcast.synthetic.viewers import generate_traces
 from viewcast.synthetic.writing import write_scenes
-from viewcast.traces.writing import write_traces
 
 LOG_RATE_HZ = 90
 VIEWING_ROWS = 5_000

@@ -14,14 +14,14 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from streaming_tuning import FOV, TUNING_TRACES, VIDEO
 
 import viewcast as vc
+from viewcast.adaptation.allocation import allocate, appraise, choose_rungs
+from viewcast.adaptation.loading import load_manifest
+from viewcast.adaptation.manifest import Manifest
 from viewcast.evaluation.splits import Dataset, Part
 from viewcast.models.observations import observe
 from viewcast.reports.simulation_tables import result_tables
-from viewcast.streaming.allocation import allocate, appraise, choose_rungs
-from viewcast.streaming.loading import load_manifest
-from viewcast.streaming.manifest import Manifest
-from viewcast.streaming.network import read_networks
-from viewcast.streaming.simulation import simulate
+from viewcast.simulation.bandwidth import read_networks
+from viewcast.simulation.simulator import simulate
 
 
 def open_wu(data):

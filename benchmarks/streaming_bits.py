@@ -16,14 +16,14 @@ import numpy as np
 from pages import fill_table, markdown_table
 
 import viewcast as vc
+from viewcast.adaptation.allocation import bits_for_quality, climb
+from viewcast.adaptation.loading import load_manifest
+from viewcast.adaptation.manifest import Manifest
+from viewcast.adaptation.plans import audience_shares
 from viewcast.evaluation.splits import Dataset
 from viewcast.evaluation.windows import in_groups
 from viewcast.models.observations import observe
-from viewcast.streaming.allocation import bits_for_quality, climb
-from viewcast.streaming.loading import load_manifest
-from viewcast.streaming.manifest import Manifest
-from viewcast.streaming.outlooks import audience_shares
-from viewcast.streaming.watched import Watched, within
+from viewcast.simulation.viewed_tiles import ViewedTiles, within
 from viewcast.traces.clock import RATE_HZ
 
 LEAD_S, FOV, RUNG = 3, (100, 100), 3
@@ -56,7 +56,7 @@ def decisions(dataset, part, videos, manifests, predictors):
         viewers += [viewing.viewer for viewing in played]
         audience = dataset.audience(video)
         for manifest, found in zip(manifests, shares, strict=True):
-            watched = Watched(played, manifest, FOV)
+            watched = ViewedTiles(played, manifest, FOV)
             found["oracle"].append(watched.truth[:, 0])
             found["plan"].append(audience_shares(audience, manifest, numbers, FOV))
         for name, predictor in predictors.items():

@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 
 import viewcast as vc
+from viewcast.adaptation.loading import load_manifest
+from viewcast.adaptation.plans import make_plan
 from viewcast.evaluation.splits import Dataset
-from viewcast.streaming.loading import load_manifest
-from viewcast.streaming.network import Links, NetworkTrace, read_networks
-from viewcast.streaming.outlooks import ForecastOutlook
-from viewcast.streaming.plans import make_plan
-from viewcast.streaming.player import replay
-from viewcast.streaming.policies import Bola360, BufferAware, Planned, Pyramid, Uniform
-from viewcast.streaming.scores import score
-from viewcast.streaming.watched import Watched, within
+from viewcast.simulation.bandwidth import Links, NetworkTrace, read_networks
+from viewcast.simulation.expected_shares import ForecastShares
+from viewcast.simulation.player import replay
+from viewcast.simulation.policies import Bola360, BufferAware, Planned, Pyramid, Uniform
+from viewcast.simulation.scores import score
+from viewcast.simulation.viewed_tiles import ViewedTiles, within
 
 VIDEO, FOV, BUFFER_S = "exp1_2", (100, 100), 40
 TUNING_TRACES = 20
@@ -80,9 +80,9 @@ def main(data, names):
     dataset = Dataset.open(data / "traces/wu.parquet", data / "splits/wu.json")
     manifest = load_manifest(data / "tiles/sabre360/movie360.json")
     viewings = [within(viewing, manifest) for viewing in dataset.viewings("val")[VIDEO]]
-    watched, audience = Watched(viewings, manifest, FOV), dataset.audience(VIDEO)
+    watched, audience = ViewedTiles(viewings, manifest, FOV), dataset.audience(VIDEO)
     crowd, last_pose = (
-        ForecastOutlook(watched, predictor, predictor.scene(audience))
+        ForecastShares(watched, predictor, predictor.scene(audience))
         for predictor in map(vc.load, ("crowd", "last-pose"))
     )
     policies = {

@@ -8,7 +8,7 @@ from builders import wandering
 
 import viewcast as vc
 from viewcast.files import atomic_file, atomic_folder
-from viewcast.traces.writing import write_traces
+from viewcast.logs.writing import write_traces
 
 SIMULATE = "simulate logs --manifest ladder.json --network networks"
 

@@ -6,6 +6,13 @@ from typing import TYPE_CHECKING, Any
 from viewcast.errors import ViewcastError
 
 if TYPE_CHECKING:
+    from viewcast.adaptation.allocation import allocate as allocate
+    from viewcast.adaptation.allocation import choose_rungs as choose_rungs
+    from viewcast.adaptation.loading import load_manifest as load_manifest
+    from viewcast.audience.catalogue import Catalogue as Catalogue
+    from viewcast.audience.sums import Audience as Audience
+    from viewcast.datasets.reading import read_traces as read_traces
+    from viewcast.encoding.tile_package import package as package
     from viewcast.evaluation.scoring import evaluate as evaluate
     from viewcast.forecasting.forecast import Forecast as Forecast
     from viewcast.forecasting.forecast import Forecasts as Forecasts
@@ -14,36 +21,29 @@ if TYPE_CHECKING:
     from viewcast.forecasting.tracker import Tracker as Tracker
     from viewcast.media.analysis import analyze as analyze
     from viewcast.media.content import Content as Content
-    from viewcast.streaming.allocation import allocate as allocate
-    from viewcast.streaming.allocation import choose_rungs as choose_rungs
-    from viewcast.streaming.loading import load_manifest as load_manifest
-    from viewcast.streaming.packaging import package as package
-    from viewcast.streaming.simulation import simulate as simulate
-    from viewcast.traces.audience import Audience as Audience
-    from viewcast.traces.catalogue import Catalogue as Catalogue
-    from viewcast.traces.reading import read_traces as read_traces
+    from viewcast.simulation.simulator import simulate as simulate
     from viewcast.traces.table import Traces as Traces
     from viewcast.training.api import train as train
 
 # Names load on first use, so that `viewcast --help` does not wait for NumPy and Polars.
 _HOMES = {
-    "Audience": "traces.audience",
-    "Catalogue": "traces.catalogue",
+    "Audience": "audience.sums",
+    "Catalogue": "audience.catalogue",
     "Content": "media.content",
     "Forecast": "forecasting.forecast",
     "Forecasts": "forecasting.forecast",
     "Predictor": "forecasting.predictor",
     "Traces": "traces.table",
     "Tracker": "forecasting.tracker",
-    "allocate": "streaming.allocation",
+    "allocate": "adaptation.allocation",
     "analyze": "media.analysis",
-    "choose_rungs": "streaming.allocation",
+    "choose_rungs": "adaptation.allocation",
     "evaluate": "evaluation.scoring",
     "load": "forecasting.loading",
-    "load_manifest": "streaming.loading",
-    "package": "streaming.packaging",
-    "read_traces": "traces.reading",
-    "simulate": "streaming.simulation",
+    "load_manifest": "adaptation.loading",
+    "package": "encoding.tile_package",
+    "read_traces": "datasets.reading",
+    "simulate": "simulation.simulator",
     "train": "training.api",
 }
 __all__ = ["ViewcastError"]

@@ -1,5 +1,8 @@
 """The errors that users are meant to read."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,6 +16,47 @@ _EXTRA_MODULES = {
 
 class ViewcastError(ValueError):
     """Bad input. The message is one line that names the place, the cause and the cure."""
+
+
+Wording = Callable[[str, object], str]
+"""Writes a parameter's name, and a value for it or None, as one interface spells them."""
+
+
+def as_keyword(name: str, value: object) -> str:
+    """Python's wording."""
+    return f"{name}={'...' if value is None else repr(value)}"
+
+
+_wording: ContextVar[Wording] = ContextVar("wording", default=as_keyword)
+
+
+def option(name: str, value: object = None) -> str:
+    """Name a parameter in a message, as the interface in use spells it.
+
+    `option("time_unit", "ms")` is `time_unit='ms'` in Python, and `--time-unit ms` in the command.
+    """
+    return _wording.get()(name, value)
+
+
+@contextmanager
+def worded_by(wording: Wording) -> Iterator[None]:
+    """Spell options in this way inside the block. New threads and processes do not inherit it."""
+    token = _wording.set(wording)
+    try:
+        yield
+    finally:
+        _wording.reset(token)
+
+
+def current_wording() -> Wording:
+    """For a worker to hand to `worded_by`."""
+    return _wording.get()
+
+
+def check_format_version(place: object, stored: int, newest: int) -> None:
+    """Refuse a stored file that a later release wrote."""
+    if stored > newest:
+        raise ViewcastError(f"{place} has the newer format {stored}. Upgrade viewcast to open it.")
 
 
 def require_extra(extra: str, job: str) -> None:

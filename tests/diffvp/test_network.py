@@ -6,7 +6,7 @@ from torch.nn.functional import normalize
 from viewcast import ViewcastError
 from viewcast.models.diffvp.design import Design
 from viewcast.models.diffvp.median import median_path
-from viewcast.models.diffvp.network import DiffVP
+from viewcast.models.diffvp.model import DiffVP
 from viewcast.models.diffvp.saliency import ConvGru, SaliencyEncoder, pooling_weights
 from viewcast.models.diffvp.trunk import Ecte, MaskedAttention
 from viewcast.sphere.directions import (

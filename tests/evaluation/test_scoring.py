@@ -12,8 +12,8 @@ from viewcast.evaluation.splits import Dataset, Split
 from viewcast.evaluation.windows import benchmark_presents, part_windows
 from viewcast.models.network import Preset
 from viewcast.models.signature import Signature
+from viewcast.simulation.viewed_tiles import ViewedTiles
 from viewcast.sphere.directions import from_yaw_pitch, great_circle_rad, grid_areas
-from viewcast.streaming.watched import Watched
 from viewcast.training.sampling import WindowSampler
 
 TRACES = wandering()
@@ -231,7 +231,7 @@ def test_on_a_slow_log_no_forecast_starts_between_rows(cli, tmp_path, phase):
         batch = next(WindowSampler([dataset], Signature(), Preset(), "none", 0)(0, 0))
         path = np.concatenate([batch["history"][:, -2:], batch["future"][:, :1]], axis=1)
         assert np.mean(np.abs(np.diff(path, n=2, axis=1)[..., 1]) < 1e-4) < 0.05
-        watched = Watched(dataset.viewings("test")["a"], vc.load_manifest("1,2"), 100)
+        watched = ViewedTiles(dataset.viewings("test")["a"], vc.load_manifest("1,2"), 100)
         played = np.arange(10, 90)
         latest = watched.latest_sample(np.zeros_like(played), played / 5)
         assert np.rint(watched.times_s[latest] * 5) == pytest.approx(played - (played - phase) % 5)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import viewcast as vc
-from viewcast.forecasting import tables
+from viewcast.forecasting import from_traces
 from viewcast.forecasting.tracker import gather
 from viewcast.models.memory import DECAYS, MEMORY_SHAPE, memories
 from viewcast.models.observations import Scene, observe
@@ -224,8 +224,8 @@ def test_recorded_memories_are_plain_fading_sums():
 
 
 def test_a_table_of_forecasts_leaves_each_viewer_out(monkeypatch):
-    monkeypatch.setattr(tables, "_AUDIENCE_BYTES", 2 * AUDIENCE.sums.nbytes)
-    table = tables.forecast_ends(CROWD, TRACES, vc.Catalogue(TRACES))
+    monkeypatch.setattr(from_traces, "_AUDIENCE_BYTES", 2 * AUDIENCE.sums.nbytes)
+    table = from_traces.forecast_ends(CROWD, TRACES, vc.Catalogue(TRACES))
     for viewing in TRACES.viewings("a"):
         others = vc.Audience.from_traces(TRACES, "a", exclude=[viewing.viewer])
         alone = replay(CROWD.track(others), viewing, len(viewing.steps)).forecast()

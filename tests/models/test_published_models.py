@@ -4,6 +4,7 @@ import torch
 from scipy.stats import vonmises_fisher
 from torch.nn.functional import normalize
 
+from viewcast.experiments.costs import count_flops
 from viewcast.forecasting.onnx_runner import OnnxRunner
 from viewcast.forecasting.torch_runner import TorchRunner
 from viewcast.models.comparison.wu_aaai20 import von_mises_fisher
@@ -12,7 +13,6 @@ from viewcast.models.network import great_circle
 from viewcast.models.registry import network_class
 from viewcast.sphere.directions import from_yaw_pitch, grid_directions
 from viewcast.training.export import export_onnx
-from viewcast.training.leaderboard_costs import count_flops
 from viewcast.training.objective import batch_loss
 
 MODELS = ["mda", "pos-only", "track", "vpt360", "mftr", "star-vp", "wu-aaai20", "dvms"]

@@ -9,12 +9,12 @@ import pytest
 import uvicorn
 from websockets.sync.client import connect
 
+from viewcast.audience.catalogue import Catalogue
 from viewcast.serving import running
 from viewcast.serving.app import create_app
 from viewcast.serving.settings import Settings
 from viewcast.sphere.directions import to_yaw_pitch
 from viewcast.synthetic.viewers import generate_traces
-from viewcast.traces.catalogue import Catalogue
 
 
 class Served:

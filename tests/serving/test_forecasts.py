@@ -14,15 +14,15 @@ from scipy.spatial.transform import Rotation
 from websockets.exceptions import ConnectionClosed
 
 import viewcast as vc
+from viewcast.adaptation.allocation import choose_rungs
+from viewcast.adaptation.loading import ManifestLibrary
+from viewcast.logs.conventions import Convention
 from viewcast.serving import grids
 from viewcast.serving.batching import Batcher
 from viewcast.serving.messages import Answer, VideoFacts
 from viewcast.serving.metrics import Metrics
 from viewcast.serving.service import Service
 from viewcast.serving.settings import Settings
-from viewcast.streaming.allocation import choose_rungs
-from viewcast.streaming.loading import ManifestLibrary
-from viewcast.traces.conventions import Convention
 
 VIDEO, OTHER = "scene-000", "scene-001"
 STILL = [{"time": 0, "yaw": 0, "pitch": 0}]

@@ -12,10 +12,10 @@ from matplotlib.image import imread
 from playwright.sync_api import expect, sync_playwright
 
 import viewcast as vc
-from viewcast.media.encoding import write_video
+from viewcast.logs.conventions import Convention
+from viewcast.media.writing import write_video
 from viewcast.sphere.directions import from_yaw_pitch
 from viewcast.sphere.viewport import Tiling
-from viewcast.traces.conventions import Convention
 
 TOKEN = "read+token/0123456789="
 RED, GREEN, BLUE, WHITE = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255)

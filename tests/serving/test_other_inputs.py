@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import viewcast as vc
+from viewcast.logs.conventions import Convention
 from viewcast.media.content import Description, write_content
 from viewcast.models.maps import kind_of
 from viewcast.models.signature import Signature
@@ -15,7 +16,6 @@ from viewcast.serving.metrics import Metrics
 from viewcast.serving.settings import Settings
 from viewcast.serving.videos import Videos
 from viewcast.serving.viewers import Viewer
-from viewcast.traces.conventions import Convention
 
 
 def test_roll_and_gaze_reach_the_tracker_in_viewcasts_angles():

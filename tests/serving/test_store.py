@@ -11,14 +11,14 @@ import numpy as np
 import pytest
 
 import viewcast as vc
+from viewcast.audience.sums import Audience
 from viewcast.errors import ViewcastError
+from viewcast.logs.conventions import Convention
 from viewcast.serving import store as storing
 from viewcast.serving import videos
 from viewcast.serving.metrics import Metrics
 from viewcast.serving.settings import Settings
 from viewcast.serving.store import AudienceStore
-from viewcast.traces.audience import Audience
-from viewcast.traces.conventions import Convention
 
 VIDEO, WRITE_TOKEN = "scene-000", "write-token-0123456789"
 

@@ -15,7 +15,7 @@ from viewcast.forecasting.runs import RunConfig
 from viewcast.models.crowd.cues import MAPS, Cues
 from viewcast.models.crowd.features import OWN_FEATURES, VIEWERS_NOW
 from viewcast.models.crowd.losses import draw
-from viewcast.models.crowd.network import Crowd
+from viewcast.models.crowd.model import Crowd
 from viewcast.models.inputs import viewer_inputs
 from viewcast.models.network import Preset
 from viewcast.models.observations import Scene, observe

@@ -10,7 +10,7 @@ import torch
 
 from viewcast import ViewcastError
 from viewcast.models.network import Recipe
-from viewcast.training.feeding import feed
+from viewcast.training.data_loader import feed
 from viewcast.training.loop import Budget, fit
 
 SLOPES = np.array([[2.0], [-1.0]], np.float32)
@@ -94,7 +94,7 @@ def test_divergence_is_an_error():
 TWO_PROCESSES = """
 import itertools, os, sys, torch
 from viewcast.models.network import Recipe
-from viewcast.training.feeding import feed
+from viewcast.training.data_loader import feed
 from viewcast.training.loop import fit
 
 module = torch.nn.Linear(2, 1, bias=False)

@@ -5,7 +5,7 @@ from builders import rows, wandering
 
 import viewcast as vc
 from viewcast.evaluation.splits import Dataset, Split
-from viewcast.models.crowd.network import Crowd
+from viewcast.models.crowd.model import Crowd
 from viewcast.models.network import Preset
 from viewcast.models.signature import MapWindow, Signature
 from viewcast.sphere.directions import to_yaw_pitch, wrap_deg

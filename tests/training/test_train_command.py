@@ -16,7 +16,7 @@ from viewcast.forecasting.loading import locate
 from viewcast.forecasting.runs import RunConfig
 from viewcast.models.network import Network
 from viewcast.training import job
-from viewcast.training.starting import choose_start
+from viewcast.training.initialization import choose_start
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from viewcast.cli import commands
-from viewcast.errors import ViewcastError
+from viewcast.cli.wording import as_flag
+from viewcast.errors import ViewcastError, worded_by
 
 
 def _show_version(asked: bool) -> None:
@@ -43,7 +44,8 @@ def build_app() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     try:
-        build_app()(arguments, prog_name="viewcast")
+        with worded_by(as_flag):
+            build_app()(arguments, prog_name="viewcast")
     except (ViewcastError, OSError) as error:
         print(f"viewcast: {error}", file=sys.stderr)
         sys.exit(1)

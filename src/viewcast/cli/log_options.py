@@ -10,7 +10,7 @@ from viewcast.cli.options import Direction, DirectionOption
 from viewcast.errors import ViewcastError
 
 if TYPE_CHECKING:
-    from viewcast.traces.conventions import Convention
+    from viewcast.logs.conventions import Convention
 
 
 def _option(name: str, metavar: str, help_text: str) -> Any:
@@ -70,7 +70,7 @@ def convention(
     time_unit: str | None,
 ) -> "Convention":
     """The checked convention that the first six options describe."""
-    from viewcast.traces.conventions import Convention
+    from viewcast.logs.conventions import Convention
 
     return Convention(form, angles, axes, flip or (), yaw_offset_deg, time_unit)
 

@@ -5,9 +5,9 @@ import polars as pl
 
 from viewcast.errors import ViewcastError
 from viewcast.files import StrPath
+from viewcast.logs.table_files import read_table
 from viewcast.sphere.directions import Directions, from_yaw_pitch
 from viewcast.traces.clock import HORIZON_STEPS, RATE_HZ
-from viewcast.traces.tables import read_table
 
 
 def read_forecasts(path: StrPath, windows: pl.DataFrame) -> Directions:

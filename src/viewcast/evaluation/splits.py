@@ -13,15 +13,17 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from viewcast.audience.sums import Audience
+from viewcast.datasets.reading import read_traces
+from viewcast.datasets.registry import published_split
 from viewcast.errors import ViewcastError, first_problem
 from viewcast.files import StrPath, as_list, atomic_file
 from viewcast.media.content import Content, ContentLibrary
 from viewcast.models.maps import content_for
-from viewcast.traces.audience import Audience
 from viewcast.traces.copies import training_copies
-from viewcast.traces.datasets import published_split
-from viewcast.traces.reading import read_traces
-from viewcast.traces.table import KEYS, Traces, Viewing, check_spelling
+from viewcast.traces.ids import check_spelling
+from viewcast.traces.table import KEYS, Traces
+from viewcast.traces.viewing import Viewing
 
 PartName = Literal["train", "val", "test"]
 _PARTS: tuple[PartName, ...] = ("train", "val", "test")

@@ -10,7 +10,7 @@ from viewcast.evaluation.splits import Dataset, PartName
 from viewcast.models.observations import unbroken_runs
 from viewcast.sphere.directions import Ints
 from viewcast.traces.clock import HISTORY_STEPS, HORIZON_STEPS, RATE_HZ
-from viewcast.traces.table import Viewing
+from viewcast.traces.viewing import Viewing
 
 Moments = list[tuple[Viewing, Ints]]
 """Viewings, each with the indices of the samples that forecasts start from."""

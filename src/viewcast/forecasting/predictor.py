@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from viewcast.audience.sums import Audience
 from viewcast.errors import ViewcastError
 from viewcast.forecasting.forecast import Forecasts
 from viewcast.forecasting.runs import RunConfig
@@ -15,9 +16,8 @@ from viewcast.models.memory import MEMORY_SHAPE
 from viewcast.models.observations import Observations, Scene
 from viewcast.models.runner import Model, Prediction
 from viewcast.sphere.mixture import Mixture
-from viewcast.traces.audience import Audience
 from viewcast.traces.clock import HISTORY_STEPS, HORIZON_STEPS, STEP_S
-from viewcast.traces.table import Viewing
+from viewcast.traces.viewing import Viewing
 
 
 class Predictor:

@@ -16,7 +16,7 @@ from viewcast.forecasting.spread import Spread
 from viewcast.models.maps import NO_MAPS
 from viewcast.models.signature import Signature
 from viewcast.traces.fingerprints import opening_fingerprints
-from viewcast.traces.table import Viewing
+from viewcast.traces.viewing import Viewing
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"

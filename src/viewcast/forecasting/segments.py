@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from viewcast.audience.sums import Audience
 from viewcast.errors import ViewcastError
 from viewcast.models.observations import Scene
 from viewcast.sphere.directions import Floats, Ints
 from viewcast.sphere.mixture import Mixture
 from viewcast.sphere.tiles import TileProjector, tile_projector
 from viewcast.sphere.viewport import FieldOfView
-from viewcast.traces.audience import Audience
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, RATE_HZ, STEP_S
 
 # How long the viewer's own forecast outlasts the horizon: with a large audience, and with none.

@@ -41,13 +41,17 @@ class Spread(BaseModel):
         for _ in range(_ROUNDS):
             pitch_error = np.abs(true_pitch - kept * pitch)
             fits = logistic_pdf(yaw_error, yaw_spread) * logistic_pdf(pitch_error, pitch_spread)
-            blame = weight * fits + 1e-20
-            blame /= blame.sum(axis=(2, 3), keepdims=True)
-            mass = total(blame)
+            responsibility = weight * fits + 1e-20
+            responsibility /= responsibility.sum(axis=(2, 3), keepdims=True)
+            mass = total(responsibility)
             weight = mass / mass.sum(axis=-1, keepdims=True)
-            yaw_spread = np.maximum(total(blame * yaw_error) / mass / _MEAN_DEVIATION, 0.5)
-            pitch_spread = np.maximum(total(blame * pitch_error) / mass / _MEAN_DEVIATION, 0.5)
-            kept = np.clip(total(blame * true_pitch * pitch) / total(blame * pitch**2), 0, 1)
+            yaw_spread = np.maximum(total(responsibility * yaw_error) / mass / _MEAN_DEVIATION, 0.5)
+            pitch_spread = np.maximum(
+                total(responsibility * pitch_error) / mass / _MEAN_DEVIATION, 0.5
+            )
+            kept = np.clip(
+                total(responsibility * true_pitch * pitch) / total(responsibility * pitch**2), 0, 1
+            )
         fitted = (weight, yaw_spread, pitch_spread, kept)
         tables = (values[0, :, 0].astype(float).round(4).tolist() for values in fitted)
         return cls(**dict(zip(cls.model_fields, tables, strict=True)))

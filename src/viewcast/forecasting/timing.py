@@ -6,11 +6,11 @@ from itertools import count
 
 import numpy as np
 
+from viewcast.audience.sums import Audience
 from viewcast.forecasting.predictor import Predictor
 from viewcast.media.content import Content
 from viewcast.sphere.directions import to_yaw_pitch
 from viewcast.synthetic.viewers import generate_traces
-from viewcast.traces.audience import Audience
 from viewcast.traces.clock import STEP_S
 
 Job = Callable[[], object]

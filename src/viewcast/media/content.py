@@ -19,7 +19,7 @@ from viewcast.files import StrPath, atomic_folder
 from viewcast.traces.clock import RATE_HZ, STEP_S
 
 if TYPE_CHECKING:
-    from viewcast.traces.table import Viewing
+    from viewcast.traces.viewing import Viewing
 
 FORMAT_VERSION = 1
 DESCRIPTION_FILE = "content.json"
@@ -263,7 +263,7 @@ class ContentLibrary:
         # Ids are only compared with the names found here, and never joined to a path.
         folder = self._folders.get(video) or self._folders.get(folder_name(video))
         if folder is None:
-            from viewcast.traces.table import unknown_video  # Spares `analyze` loading Polars.
+            from viewcast.traces.ids import unknown_video
 
             raise unknown_video(self.folder, video, self.videos)
         return self._load(folder)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from viewcast.errors import ViewcastError
+from viewcast.logs.conventions import check_choice
 from viewcast.media.ambisonics import CONVENTIONS, energy_maps
 from viewcast.media.content import (
     AUDIO_SHAPE,
@@ -23,7 +24,6 @@ from viewcast.media.saliency.motion import MotionSaliency
 from viewcast.media.sound import Track, find_track, sound_beside, step_covariances
 from viewcast.media.tags import PROJECTIONS
 from viewcast.media.video import NoVideoError, Video
-from viewcast.traces.conventions import check_choice
 
 _AUDIO_CHUNK_STEPS = 100
 _MAX_FRAME_ROWS = 1024

@@ -8,13 +8,13 @@ import polars as pl
 
 from viewcast.errors import ViewcastError
 from viewcast.files import StrPath
+from viewcast.logs.table_files import read_table, reading_errors, scan_table
 from viewcast.media.content import SALIENCY_SHAPE, Description
 from viewcast.media.sources import CHUNK_STEPS, write_saliency
 from viewcast.sphere.directions import Floats, from_uv, great_circle_rad, grid_areas
 from viewcast.sphere.smoothing import blur, to_unit_range
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, RATE_HZ
 from viewcast.traces.table import Traces
-from viewcast.traces.tables import read_table, reading_errors, scan_table
 
 _SPREAD_KAPPA = 40.0
 _MAX_USUAL_GAP_S = 10

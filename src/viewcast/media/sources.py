@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy
 
+from viewcast.audience.sums import Audience
 from viewcast.errors import ViewcastError, require_extra
 from viewcast.files import StrPath
 from viewcast.media.content import (
@@ -21,7 +22,6 @@ from viewcast.media.content import (
 from viewcast.sphere.directions import Floats
 from viewcast.sphere.projections import resize
 from viewcast.sphere.smoothing import to_unit_range
-from viewcast.traces.audience import Audience
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, RATE_HZ
 from viewcast.traces.fingerprints import opening_fingerprint, whole_fingerprint
 from viewcast.traces.table import Traces

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from viewcast.audience.sums import Audience
 from viewcast.models.observations import Observations
 from viewcast.models.runner import Model, Prediction
 from viewcast.sphere.directions import from_yaw_pitch, great_circle_rad, normalize, wrap_deg
 from viewcast.sphere.mixture import Mixture
-from viewcast.traces.audience import Audience
 from viewcast.traces.clock import HORIZON_STEPS
 
 _STEPS = np.arange(1, HORIZON_STEPS + 1)

@@ -12,7 +12,7 @@ from viewcast.models.signature import MapSource, MapWindow, Signature
 from viewcast.sphere.directions import Floats, Ints
 from viewcast.sphere.projections import resize
 from viewcast.traces.clock import RATE_HZ, STEP_S
-from viewcast.traces.table import Viewing
+from viewcast.traces.viewing import Viewing
 
 FROM_AUDIENCE = "audience"
 NO_MAPS = "none"

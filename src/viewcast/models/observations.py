@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from viewcast.audience.sums import Audience
 from viewcast.models.memory import impressions, memories
 from viewcast.sphere.directions import Directions, Floats, Ints, turn_matrices
 from viewcast.sphere.harmonics import yaw_rad
-from viewcast.traces.audience import Audience
 from viewcast.traces.clock import HISTORY_STEPS, HORIZON_STEPS
-from viewcast.traces.table import Viewing
+from viewcast.traces.viewing import Viewing
 
 if TYPE_CHECKING:
     from viewcast.media.content import Content

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from viewcast.models.network import Network
 
 NETWORKS = {
-    "crowd": "viewcast.models.crowd.network:Crowd",
-    "diffvp": "viewcast.models.diffvp.network:DiffVP",
+    "crowd": "viewcast.models.crowd.model:Crowd",
+    "diffvp": "viewcast.models.diffvp.model:DiffVP",
     "mda": "viewcast.models.mda:Mda",
     "pos-only": "viewcast.models.comparison.pos_only:PosOnly",
     "track": "viewcast.models.comparison.track:Track",

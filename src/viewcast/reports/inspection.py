@@ -14,10 +14,10 @@ from PIL import Image
 
 from viewcast.errors import ViewcastError, require_extra
 from viewcast.files import StrPath
+from viewcast.logs.summary import Summary, frame_directions
 from viewcast.reports.page import PLOT_STYLE, new_figure, write_page
 from viewcast.sphere.directions import to_yaw_pitch
 from viewcast.traces.clock import RATE_HZ
-from viewcast.traces.summary import Summary, frame_directions
 from viewcast.traces.table import KEYS
 
 Picture = NDArray[Any]

@@ -98,7 +98,7 @@ def write_preview(
             else (source.picture_at(step * STEP_S, _ROWS) for step in steps)
         )
     if moving:
-        from viewcast.media.encoding import write_video
+        from viewcast.media.writing import write_video
 
         each = zip(range(len(content)), pictures, strict=False)
         write_video(path, (overlay(content, step, picture) for step, picture in each), RATE_HZ)

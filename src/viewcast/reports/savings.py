@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from viewcast.streaming.results import Simulation
+from viewcast.simulation.results import Simulation
 
 _IDLE_SHARE = _STALLED_SHARE = 0.5
 

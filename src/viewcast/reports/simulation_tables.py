@@ -1,7 +1,7 @@
 """A simulation's figures as tables of text, for the terminal and for the HTML report."""
 
 from viewcast.reports.scores import with_interval
-from viewcast.streaming.results import COMPARED, Simulation
+from viewcast.simulation.results import COMPARED, Simulation
 
 _DIGITS = {"qoe": 3, "viewport_quality": 3, "stall_s": 1, "megabits": 1}
 

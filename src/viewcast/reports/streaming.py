@@ -8,8 +8,8 @@ from viewcast.files import StrPath
 from viewcast.reports.page import PLOT_STYLE, new_figure, write_page
 from viewcast.reports.savings import caution, headline
 from viewcast.reports.simulation_tables import result_tables
-from viewcast.streaming.results import Simulation
-from viewcast.streaming.scores import STALL_WEIGHT_S
+from viewcast.simulation.results import Simulation
+from viewcast.simulation.scores import STALL_WEIGHT_S
 
 _GROUPS = 6
 

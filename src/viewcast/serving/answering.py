@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from viewcast.adaptation.allocation import allocate
+from viewcast.adaptation.manifest import Manifest
 from viewcast.forecasting.forecast import Forecast, Forecasts
 from viewcast.forecasting.predictor import Predictor
 from viewcast.serving.grids import Grid
 from viewcast.serving.viewers import Viewer
 from viewcast.sphere.directions import Floats
-from viewcast.streaming.allocation import allocate
-from viewcast.streaming.manifest import Manifest
 
 Reply = dict[str, Any]
 """The fields of `messages.Answer`."""
@@ -25,7 +25,7 @@ class Span(NamedTuple):
     start_s: float
 
 
-class Purchase(NamedTuple):
+class RungRequest(NamedTuple):
     span: Span
     manifest: Manifest
     segment: int
@@ -37,7 +37,7 @@ class Job(NamedTuple):
 
     viewer: Viewer
     tiles: Span | None
-    purchase: Purchase | None
+    rung_request: RungRequest | None
 
 
 def answer(predictor: Predictor, jobs: Sequence[Job]) -> list[Reply]:
@@ -53,20 +53,20 @@ def answer(predictor: Predictor, jobs: Sequence[Job]) -> list[Reply]:
         )
         for at, row in enumerate(rows):
             replies[row]["tiles"] = {"seen": seen[at], "share": share[at]}
-    _choose_rungs(forecasts, [job.purchase for job in jobs], replies)
+    _choose_rungs(forecasts, [job.rung_request for job in jobs], replies)
     return replies
 
 
 def _choose_rungs(
-    forecasts: Forecasts, purchases: Sequence[Purchase | None], replies: list[Reply]
+    forecasts: Forecasts, rung_requests: Sequence[RungRequest | None], replies: list[Reply]
 ) -> None:
-    spans = [purchase and purchase.span for purchase in purchases]
+    spans = [rung_request and rung_request.span for rung_request in rung_requests]
     buyers: defaultdict[Manifest, list[tuple[int, Floats, int, float]]] = defaultdict(list)
     for rows, source, starts, (grid, duration_s, _) in _alike(forecasts, spans):
         found = _rows_of(source.segment_shares(starts, duration_s, *grid), rows)
         for row, share in zip(rows, found, strict=True):
-            if purchase := purchases[row]:
-                _, manifest, segment, budget_bits = purchase
+            if rung_request := rung_requests[row]:
+                _, manifest, segment, budget_bits = rung_request
                 buyers[manifest].append((row, share, segment, budget_bits))
     for manifest, entries in buyers.items():
         askers, shares, segments, budgets = map(np.array, zip(*entries, strict=True))

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from viewcast.audience.sums import Audience
 from viewcast.serving.settings import GENERATED_ID
 from viewcast.sphere.directions import to_yaw_pitch
 from viewcast.synthetic.rendering import render_pictures
 from viewcast.synthetic.scene import Scene, generate_scenes
 from viewcast.synthetic.viewers import generate_traces, simulate_viewers
-from viewcast.traces.audience import Audience
 from viewcast.traces.clock import RATE_HZ, STEP_S
 
 _SECONDS, _VIEWERS, _SEED = 120, 40, 0

@@ -9,11 +9,11 @@ from fastapi import FastAPI, Response
 from fastapi.responses import FileResponse
 
 from viewcast.errors import ViewcastError, require_extra
+from viewcast.logs.conventions import check_choice
 from viewcast.serving import generated
 from viewcast.serving.limits import RefusalError
 from viewcast.serving.service import Service
 from viewcast.serving.settings import Settings
-from viewcast.traces.conventions import check_choice
 
 _STATIC = Path(__file__).parent / "static"
 _TYPES = {".js": "text/javascript", ".css": "text/css"}

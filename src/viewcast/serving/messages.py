@@ -7,10 +7,10 @@ from typing_extensions import TypedDict
 
 from viewcast.errors import ViewcastError, first_problem
 from viewcast.forecasting.forecast import DEFAULT_FOV
+from viewcast.logs.conventions import FORMS, Convention
 from viewcast.serving import limits
 from viewcast.serving.limits import RefusalError
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, REPLAY_JUMP_S
-from viewcast.traces.conventions import FORMS, Convention
 
 Sample = dict[str, Any]
 VideoId = Annotated[

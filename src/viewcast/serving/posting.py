@@ -5,12 +5,12 @@ from hashlib import blake2b
 import numpy as np
 import polars as pl
 
+from viewcast.audience.sums import Audience
+from viewcast.datasets.reading import read_with_findings
 from viewcast.errors import ViewcastError
+from viewcast.logs.conventions import Convention
 from viewcast.serving.messages import ViewingPost
 from viewcast.serving.viewers import check_poses
-from viewcast.traces.audience import Audience
-from viewcast.traces.conventions import Convention
-from viewcast.traces.reading import read_with_findings
 
 
 def summarise(post: ViewingPost, convention: Convention, key: str) -> tuple[Audience, bytes]:

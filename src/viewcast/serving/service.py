@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from viewcast.adaptation.manifest import Manifest
+from viewcast.adaptation.rate_control import RateController, buffer_fill
 from viewcast.errors import ViewcastError
 from viewcast.forecasting.loading import load
+from viewcast.logs.conventions import Convention
 from viewcast.serving import limits, messages
-from viewcast.serving.answering import Job, Purchase, Reply, Span, answer
+from viewcast.serving.answering import Job, Reply, RungRequest, Span, answer
 from viewcast.serving.batching import Batcher
 from viewcast.serving.grids import Grids
 from viewcast.serving.limits import RefusalError
@@ -21,10 +24,7 @@ from viewcast.serving.settings import Settings
 from viewcast.serving.store import StoreError
 from viewcast.serving.videos import Videos
 from viewcast.serving.viewers import Viewer, gaze_as_poses
-from viewcast.streaming.control import RateController, buffer_fill
-from viewcast.streaming.manifest import Manifest
 from viewcast.traces.clock import MAX_MEDIA_TIME_S
-from viewcast.traces.conventions import Convention
 
 
 class Service:
@@ -55,7 +55,7 @@ class Service:
         viewer.catch_up()
         if (now := viewer.tracker.time) is None:
             raise ViewcastError("There are no samples to forecast from. Send at least one.")
-        tiles = purchase = None
+        tiles = rung_request = None
         if wanted := question.tiles:
             grid = await self._grids.ready(wanted.rows, wanted.cols, question.fov)
             tiles = Span(grid, wanted.duration, now if wanted.start is None else wanted.start)
@@ -69,8 +69,10 @@ class Service:
                 raise ViewcastError(f"segment.index: this video has segments 0 to {count - 1}.")
             grid = await self._grids.ready(manifest.rows, manifest.cols, question.fov)
             span = Span(grid, manifest.segment_s, segment.index * manifest.segment_s)
-            purchase = Purchase(span, manifest, segment.index, _budget_bits(segment, manifest))
-        reply = await self.batcher.submit(Job(viewer, tiles, purchase))
+            rung_request = RungRequest(
+                span, manifest, segment.index, _budget_bits(segment, manifest)
+            )
+        reply = await self.batcher.submit(Job(viewer, tiles, rung_request))
         if not viewer.video.viewers:
             self.metrics.unknown_videos.inc()
         return reply

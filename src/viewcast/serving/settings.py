@@ -7,7 +7,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from viewcast.errors import ViewcastError
-from viewcast.traces.conventions import Convention
+from viewcast.logs.conventions import Convention
 
 GENERATED_ID = "generated-scene"
 

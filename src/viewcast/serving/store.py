@@ -15,9 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
+from viewcast.audience.sums import MAX_SPAN_STEPS, Audience
 from viewcast.errors import ViewcastError
 from viewcast.files import StrPath, atomic_file
-from viewcast.traces.audience import MAX_SPAN_STEPS, Audience
 
 FORMAT_VERSION = 1
 RECEIPT_DAYS = 7

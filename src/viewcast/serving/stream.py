@@ -8,11 +8,11 @@ from pydantic_core import from_json, to_json
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from viewcast.errors import ViewcastError
+from viewcast.logs.conventions import Convention, check_choice
 from viewcast.serving.limits import status_of
 from viewcast.serving.messages import StreamMessage, parse, video_id
 from viewcast.serving.service import Service
 from viewcast.serving.viewers import Viewer
-from viewcast.traces.conventions import Convention, check_choice
 
 PROTOCOL = "viewcast.v1"
 _POLICY_VIOLATION = 1008

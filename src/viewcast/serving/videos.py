@@ -11,6 +11,11 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from viewcast.adaptation.loading import ManifestLibrary, is_library, load_manifest
+from viewcast.adaptation.manifest import Manifest
+from viewcast.adaptation.plans import check_length
+from viewcast.audience.catalogue import Catalogue
+from viewcast.audience.sums import COUNT, Audience
 from viewcast.errors import ViewcastError
 from viewcast.forecasting.predictor import Predictor
 from viewcast.media.content import Content, ContentLibrary
@@ -21,11 +26,6 @@ from viewcast.serving.limits import RefusalError
 from viewcast.serving.metrics import Metrics
 from viewcast.serving.settings import GENERATED_ID, Settings
 from viewcast.serving.store import AudienceStore, StoreError, joint_span, span_of
-from viewcast.streaming.loading import ManifestLibrary, is_library, load_manifest
-from viewcast.streaming.manifest import Manifest
-from viewcast.streaming.plans import check_length
-from viewcast.traces.audience import COUNT, Audience
-from viewcast.traces.catalogue import Catalogue
 from viewcast.traces.clock import STEP_S
 
 REFRESH_S = 1.0

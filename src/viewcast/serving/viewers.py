@@ -9,10 +9,10 @@ import numpy as np
 
 from viewcast.errors import ViewcastError
 from viewcast.forecasting.predictor import Predictor
+from viewcast.logs.conventions import Convention
 from viewcast.serving.messages import Sample
 from viewcast.serving.videos import Video
 from viewcast.sphere.directions import Floats, to_yaw_pitch
-from viewcast.traces.conventions import Convention
 
 _CHECK_BYTES = 8
 _TURN_SAMPLES = 64

@@ -73,12 +73,14 @@ def sample_paths(
     offsets = _invert(mixture.weight[:, None] @ below, yaw_edges, _quantiles(steps, count, rng))
 
     apart = wrap_deg(offsets[..., None] - relative[:, None])
-    blame = mixture.weight[:, None] * logistic_pdf(apart, mixture.yaw_spread[:, None]) + 1e-30
+    responsibility = (
+        mixture.weight[:, None] * logistic_pdf(apart, mixture.yaw_spread[:, None]) + 1e-30
+    )
     pitch_edges = pitch[:, None] + _OFFSETS * (90 - np.sign(_OFFSETS) * pitch[:, None])
     below = pitch_cdf(
         pitch_edges[:, None], mixture.pitch[..., None], mixture.pitch_spread[..., None]
     )
-    given_yaw = (blame / blame.sum(axis=-1, keepdims=True)) @ below
+    given_yaw = (responsibility / responsibility.sum(axis=-1, keepdims=True)) @ below
     pitches = _invert(given_yaw, pitch_edges, _quantiles(steps, count, rng))
     return np.stack([wrap_deg(offsets + yaw[:, None]).T, pitches.T], axis=-1)
 

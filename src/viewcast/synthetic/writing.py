@@ -17,7 +17,7 @@ _MARKER = "GENERATED.txt"
 def write_scene(scene: Scene, path: StrPath, rows: int = 96, rate_hz: int = 5) -> None:
     """An equirectangular MP4 of rows × 2·rows, with a first-order track tagged as AmbiX."""
     require_extra("media", "Writing video")
-    from viewcast.media.encoding import SAMPLE_RATE_HZ, write_video
+    from viewcast.media.writing import SAMPLE_RATE_HZ, write_video
 
     if rows % 2 or not 16 <= rows <= 2048 or not 5 <= rate_hz <= 120:
         raise ViewcastError(

@@ -1,1 +1,1 @@
-"""Viewing traces: the table, its readers, and audiences built from it."""
+"""The table of viewings, and its clock."""

@@ -6,7 +6,8 @@ import numpy as np
 
 from viewcast.sphere.directions import Ints
 from viewcast.traces.fingerprints import opening_fingerprint
-from viewcast.traces.table import Traces, Viewing
+from viewcast.traces.table import Traces
+from viewcast.traces.viewing import Viewing
 
 _SAME_DIRECTION = 0.015
 """In each coordinate. Rounding to whole degrees stays within it."""

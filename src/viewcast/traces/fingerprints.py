@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from viewcast.traces.table import Viewing
+from viewcast.traces.viewing import Viewing
 
 _OPENING_POSES = 12
 _PASSAGE_STEPS = 8

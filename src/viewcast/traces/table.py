@@ -1,49 +1,18 @@
 """The one form that every log and dataset is read into."""
 
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from viewcast.errors import ViewcastError
-from viewcast.sphere.directions import Directions, Floats, Ints, from_uv
+from viewcast.sphere.directions import Floats, from_uv
 from viewcast.traces.clock import RATE_HZ
+from viewcast.traces.ids import as_ids, unknown_video
+from viewcast.traces.viewing import Viewing
 
 KEYS = ("video", "viewer", "viewing")
-_TRACKS = ("steps", "directions", "gaze", "roll_deg", "between_rows")
-
-
-@dataclass(frozen=True, eq=False)
-class Viewing:
-    """One viewer's pass over one video. Steps count 0.2 s of media time; gaps are absent."""
-
-    video: str
-    viewer: str
-    number: int
-    steps: Ints
-    directions: Directions
-    gaze: Directions | None = None
-    roll_deg: Floats | None = None
-    between_rows: NDArray[np.bool_] | None = None
-    """In a slow log, the samples that lean on a row of the future. No forecast starts at one."""
-
-    def last_logged(self, samples: Ints) -> Ints:
-        """The newest sample, up to each of these, from which a forecast may start. Or the first."""
-        if self.between_rows is None:
-            return samples
-        newest: Ints = np.maximum.accumulate(np.arange(len(self.steps)) * ~self.between_rows)
-        return newest[samples]
-
-    def cut(self, samples: slice | np.ndarray) -> "Viewing":
-        tracks = {name: getattr(self, name) for name in _TRACKS}
-        return replace(
-            self, **{k: track[samples] for k, track in tracks.items() if track is not None}
-        )
 
 
 class Traces:
@@ -117,34 +86,3 @@ def _in_order(frame: pl.DataFrame) -> bool:
     begins = pl.any_horizontal(pl.col(KEYS).ne_missing(pl.col(KEYS).shift()))
     turns = frame.select(*KEYS, "time").filter(begins | (pl.col("time").diff() < 0)).select(KEYS)
     return turns.equals(turns.unique().sort(KEYS))
-
-
-def as_ids(ids: object) -> list[str]:
-    """One id or many, as text."""
-    if isinstance(ids, Iterable) and not isinstance(ids, str):
-        return list(map(str, ids))
-    return [str(ids)]
-
-
-def check_spelling(place: str, named: Iterable[str], held: Iterable[str], holder: str) -> None:
-    """Refuse an id that matches nothing only because of how it is written, as 7 is for 007.
-
-    Other ids may be absent, since a table can hold just a part of a dataset.
-    """
-
-    def loosely(text: str) -> str:
-        return re.sub(r"^0+(?=\d)|(?<=\d)\.0$", "", text.strip().casefold())
-
-    named, held = set(named), set(held)
-    unnamed = {loosely(text): text for text in sorted(held - named)}
-    for text in sorted(named - held):
-        if meant := unnamed.get(loosely(text)):
-            raise ViewcastError(
-                f"{place} names {text!r}, where {holder} has {meant!r}. Ids are text, so write "
-                "them exactly, in quotes."
-            )
-
-
-def unknown_video(place: object, video: str, known: list[str]) -> ViewcastError:
-    listed = ", ".join(map(repr, known[:5])) + (", ..." if len(known) > 5 else "")
-    return ViewcastError(f"{place} has no video {video!r}. It has: {listed or 'none'}.")

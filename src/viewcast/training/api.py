@@ -38,9 +38,9 @@ def train(
     `crowd` can learn from the pooled forecasts of other runs of it, its `teachers`.
     """
     require_extra("train", "Training")
+    from viewcast.training.initialization import choose_start, taught
     from viewcast.training.job import Job
     from viewcast.training.loop import Budget
-    from viewcast.training.starting import choose_start, taught
     from viewcast.training.teaching import Teachers
 
     budget = Budget(steps, minutes)

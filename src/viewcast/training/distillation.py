@@ -16,16 +16,16 @@ from viewcast.forecasting.predictor import Predictor
 from viewcast.forecasting.runs import CARD, RunConfig, pack_fingerprints
 from viewcast.forecasting.torch_runner import TorchRunner, load_network
 from viewcast.models.diffvp.design import NOISE_LEVELS
-from viewcast.models.diffvp.network import TEACHER_STEPS, DiffVP
+from viewcast.models.diffvp.model import TEACHER_STEPS, DiffVP
 from viewcast.models.maps import NO_MAPS
 from viewcast.models.network import Tensors
 from viewcast.models.runner import NetworkModel
+from viewcast.training.initialization import Start, choose_start
 from viewcast.training.job import check_run_folder, job_id
 from viewcast.training.loop import Budget, accelerator, fit
 from viewcast.training.objective import long_od, network_inputs, validation_windows
 from viewcast.training.sampling import WindowSampler
 from viewcast.training.saving import CHECKPOINT, save_run
-from viewcast.training.starting import Start, choose_start
 
 _RECIPE = {"steps": 1000, "learning_rate": 8e-3, "weight_decay": 0.0, "averaging": 0.99}
 

@@ -13,11 +13,11 @@ from viewcast.forecasting.runs import CONFIG, pack_fingerprints
 from viewcast.models.registry import NETWORKS
 from viewcast.training.content_trust import ContentTrust
 from viewcast.training.export import try_export
+from viewcast.training.initialization import Start
 from viewcast.training.loop import Budget, accelerator, fit
 from viewcast.training.objective import batch_loss, long_od, validation_windows
 from viewcast.training.sampling import WindowSampler
 from viewcast.training.saving import CHECKPOINT, save_run
-from viewcast.training.starting import Start
 from viewcast.training.teaching import Teachers
 
 

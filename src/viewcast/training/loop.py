@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from viewcast.errors import ViewcastError
 from viewcast.models.network import Recipe, Tensors
 from viewcast.training.checkpoints import Checkpoint, TrainingState
-from viewcast.training.feeding import Batches, feed, spare_workers
+from viewcast.training.data_loader import Batches, feed, spare_workers
 
 Module = TypeVar("Module", bound=nn.Module)
 

@@ -8,6 +8,7 @@ from itertools import count
 
 import numpy as np
 
+from viewcast.audience.sums import Audience
 from viewcast.errors import ViewcastError
 from viewcast.evaluation.splits import Dataset
 from viewcast.evaluation.windows import Moments
@@ -18,9 +19,8 @@ from viewcast.models.observations import Scene, futures, observe, unbroken_runs
 from viewcast.models.runner import Arrays
 from viewcast.models.signature import Signature
 from viewcast.sphere.directions import Ints, turn_matrices
-from viewcast.traces.audience import Audience
 from viewcast.traces.clock import HISTORY_STEPS, HORIZON_STEPS
-from viewcast.traces.table import Viewing
+from viewcast.traces.viewing import Viewing
 
 _POOL_WINDOWS = 65_536
 _POOL_BYTES = 400e6

@@ -10,7 +10,7 @@ from viewcast.files import StrPath
 from viewcast.forecasting.loading import locate
 from viewcast.forecasting.runs import RunConfig
 from viewcast.forecasting.torch_runner import load_network
-from viewcast.models.crowd.network import Crowd
+from viewcast.models.crowd.model import Crowd
 from viewcast.models.network import Network, Tensors
 from viewcast.training.objective import network_inputs
 

@@ -9,9 +9,9 @@ def audience(
     direction: DirectionOption = Direction.HEAD,
 ) -> None:
     """Build a catalogue's audiences once, for --audience."""
+    from viewcast.audience.catalogue import Catalogue
+    from viewcast.datasets.reading import read_traces
     from viewcast.files import check_outside
-    from viewcast.traces.catalogue import Catalogue
-    from viewcast.traces.reading import read_traces
 
     check_outside([output], source)
     traces = read_traces(source, direction=direction.value)

@@ -3,11 +3,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from viewcast.traces.datasets import Dataset
+    from viewcast.datasets.registry import Dataset
 
 
 def _show(name: str, dataset: "Dataset") -> None:
-    from viewcast.traces.datasets import VARIANTS, cache_path
+    from viewcast.datasets.registry import VARIANTS, cache_path
 
     state = "downloaded" if cache_path(name).is_file() else "not downloaded"
     typer.echo(f"{name}: {dataset.size} ({state})")
@@ -20,7 +20,7 @@ def _show(name: str, dataset: "Dataset") -> None:
 
 def list_datasets() -> None:
     """Show the public datasets, with their sources, terms and citations."""
-    from viewcast.traces.datasets import DATASETS, XU_PAMI_ADVICE
+    from viewcast.datasets.registry import DATASETS, XU_PAMI_ADVICE
 
     for name, dataset in DATASETS.items():
         _show(name, dataset)
@@ -36,7 +36,7 @@ def get(
     again: Annotated[bool, typer.Option("--again", help="Replace the cached copy.")] = False,
 ) -> None:
     """Download, check, convert and cache a dataset. Its name then works wherever a path does."""
-    from viewcast.traces.downloading import find_dataset, get_dataset
+    from viewcast.datasets.downloading import find_dataset, get_dataset
 
     _show(*find_dataset(name))
     typer.echo(f"{name} is ready, in {get_dataset(name, mirror, again)}")

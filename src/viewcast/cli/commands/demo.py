@@ -21,9 +21,9 @@ def demo(
     """Forecast for generated viewers, and write a report."""
     from viewcast.evaluation.scoring import evaluate
     from viewcast.evaluation.splits import Dataset, Split
+    from viewcast.logs.writing import write_traces
     from viewcast.reports.evaluation import write_report
     from viewcast.synthetic.viewers import generate_traces
-    from viewcast.traces.writing import write_traces
 
     traces = generate_traces(videos=3, viewers=30, seconds=60, seed=seed)
     dataset = Dataset(traces, Split.by_viewer(traces.viewers))

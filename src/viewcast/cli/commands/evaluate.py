@@ -54,8 +54,8 @@ def evaluate(
     """Score models on held-out viewers. Default: crowd and last-pose."""
     from viewcast.evaluation import scoring
     from viewcast.files import check_outputs, check_outside, check_page_path
-    from viewcast.traces.sources import files_of
-    from viewcast.traces.writing import check_table_path, write_table
+    from viewcast.logs.sources import files_of
+    from viewcast.logs.writing import check_table_path, write_table
 
     if errors:
         check_table_path(errors)

@@ -19,9 +19,9 @@ def import_log(
     options: dict[str, Any],
 ) -> None:
     """Convert a log or a dataset to a table of video, viewer, time, u, v at 5 Hz."""
+    from viewcast.datasets.reading import read_with_findings
     from viewcast.files import check_outputs, check_outside
-    from viewcast.traces.reading import read_with_findings
-    from viewcast.traces.writing import check_table_path, write_table, write_traces
+    from viewcast.logs.writing import check_table_path, write_table, write_traces
 
     targets = [path for path in (output, dropped) if path is not None]
     for target in targets:

@@ -32,9 +32,9 @@ def inspect_log(
     options: dict[str, Any],
 ) -> None:
     """Count a log's viewings, rates and gaps, and plot where and how fast its viewers look."""
+    from viewcast.datasets.reading import read_with_findings
     from viewcast.files import check_page_path
-    from viewcast.traces.reading import read_with_findings
-    from viewcast.traces.summary import summarize
+    from viewcast.logs.summary import summarize
 
     if (picture and not report) or ((time or projection) and not picture):
         raise ViewcastError("--time and --projection need --picture, which needs --report FILE.")

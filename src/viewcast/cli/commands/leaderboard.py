@@ -45,10 +45,10 @@ def leaderboard(
     require_extra("train", "The leaderboard")
     from viewcast.cli.output import print_table
     from viewcast.evaluation.splits import Dataset
+    from viewcast.experiments.leaderboard import DATASETS, Rules, run_leaderboard
     from viewcast.files import atomic_file, check_outside
+    from viewcast.logs.writing import write_table
     from viewcast.reports.leaderboard import as_markdown, leaderboard_tables, plot_leaderboard
-    from viewcast.traces.writing import write_table
-    from viewcast.training.leaderboard import DATASETS, Rules, run_leaderboard
 
     check_outside([output], *sources or ())
     rules = Rules(cpu_minutes, preset, seeds, max_windows)

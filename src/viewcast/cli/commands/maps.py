@@ -49,8 +49,8 @@ def points(
     ] = None,
 ) -> None:
     """Spread points of interest, such as detected objects, into maps."""
+    from viewcast.datasets.reading import read_traces
     from viewcast.media.points import point_maps
-    from viewcast.traces.reading import read_traces
 
     folders = point_maps(table, output, read_traces(traces) if traces else None)
     typer.echo(f"Wrote the maps of {len(folders)} videos to {output}")

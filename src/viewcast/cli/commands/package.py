@@ -28,12 +28,12 @@ def package(
     from rich.console import Console
     from rich.progress import Progress
 
-    from viewcast.streaming import packaging
+    from viewcast.encoding import tile_package
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Encoding", total=1)
-        manifest = packaging.package(
+        manifest = tile_package.package(
             video,
             output,
             tiles=parse_tiles(tiles),

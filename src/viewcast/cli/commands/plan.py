@@ -35,11 +35,11 @@ def plan(
     direction: DirectionOption = Direction.HEAD,
 ) -> None:
     """Choose every segment's rungs from the audience alone, as static JSON for a CDN."""
+    from viewcast.adaptation.loading import match_manifests
+    from viewcast.adaptation.plans import make_plan
+    from viewcast.audience.catalogue import INDEX, Catalogue
     from viewcast.files import check_outside
     from viewcast.media.content import folder_name
-    from viewcast.streaming.loading import match_manifests
-    from viewcast.streaming.plans import make_plan
-    from viewcast.traces.catalogue import INDEX, Catalogue
 
     if not Path(source, INDEX).is_file():
         check_outside([output], source)

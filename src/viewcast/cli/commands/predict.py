@@ -26,14 +26,14 @@ def predict(
     allow_other_maps: AllowOtherMapsOption = False,
 ) -> None:
     """Forecast five seconds from the end of each trace."""
+    from viewcast.audience.catalogue import Catalogue
+    from viewcast.datasets.reading import read_traces
     from viewcast.files import check_outputs, check_outside
+    from viewcast.forecasting.from_traces import forecast_ends
     from viewcast.forecasting.loading import load
-    from viewcast.forecasting.tables import forecast_ends
+    from viewcast.logs.sources import files_of
+    from viewcast.logs.writing import check_table_path, csv_text, write_table
     from viewcast.media.content import ContentLibrary
-    from viewcast.traces.catalogue import Catalogue
-    from viewcast.traces.reading import read_traces
-    from viewcast.traces.sources import files_of
-    from viewcast.traces.writing import check_table_path, csv_text, write_table
 
     if output:
         check_table_path(output)

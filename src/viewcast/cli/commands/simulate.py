@@ -58,16 +58,16 @@ def simulate(
 ) -> None:
     """Replay held-out viewers over recorded networks. Default models: crowd and last-pose."""
     from viewcast.files import check_outputs, check_outside, check_page_path
-    from viewcast.streaming import simulation
-    from viewcast.traces.sources import files_of
-    from viewcast.traces.writing import check_table_path, write_table
+    from viewcast.logs.sources import files_of
+    from viewcast.logs.writing import check_table_path, write_table
+    from viewcast.simulation import simulator
 
     if replays:
         check_table_path(replays)
     check_page_path(report)
     check_outputs([replays], files_of(source, split, content, manifest, *network, *(models or ())))
     check_outside([replays], source)
-    result = simulation.simulate(
+    result = simulator.simulate(
         source,
         manifest,
         network,

@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from viewcast.audience.sums import COUNT, PITCH, PITCH_SQUARED
 from viewcast.models.memory import COVERAGE, DECAYS, HABITS
 from viewcast.models.observations import Observations
 from viewcast.sphere.directions import Directions, Floats
 from viewcast.sphere.harmonics import ORDERS, turned_ring
-from viewcast.traces.audience import COUNT, PITCH, PITCH_SQUARED
 from viewcast.traces.clock import HISTORY_STEPS
 
 RING = 24

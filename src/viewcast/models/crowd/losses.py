@@ -26,7 +26,7 @@ def draw(mixture: Tensor) -> tuple[Tensor, Tensor]:
     return yaw, pitch.clamp(-90, 90)
 
 
-def surprise(mixture: Tensor, true_yaw: Tensor, true_pitch: Tensor) -> Tensor:
+def mixture_nll(mixture: Tensor, true_yaw: Tensor, true_pitch: Tensor) -> Tensor:
     """Negative log density of a yaw and pitch at every step."""
     weight, yaw, pitch, yaw_spread, pitch_spread = mixture.unbind(1)
     yaw_off = true_yaw[..., None] - yaw

@@ -1,0 +1,1 @@
+"""Manifests, and the choice of rungs and plans."""

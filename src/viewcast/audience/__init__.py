@@ -1,0 +1,1 @@
+"""Sums of where a video's earlier viewers looked, and catalogues of them."""

@@ -1,0 +1,1 @@
+"""The public datasets' layouts and downloads, and the reader of any source of traces."""

@@ -1,0 +1,49 @@
+"""Xu et al., TPAMI 2018 (PVS-HM): `FULLdata_per_video_frame.mat`, as its README describes it."""
+
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from viewcast.datasets.layouts.rows import frame_seconds, make_part, pose_columns, seconds_of
+from viewcast.errors import ViewcastError
+from viewcast.logs.conventions import Convention
+from viewcast.logs.gathering import Part
+
+_LEFT_IS_POSITIVE = Convention("yaw-pitch", "degrees", flip=("yaw",))
+_SAMPLES_PER_FRAME = 2
+
+
+def fits(path: Path) -> bool:
+    return path.suffix.lower() == ".mat"
+
+
+def confirms(line: str) -> bool:
+    return line.startswith("MATLAB")
+
+
+def read(files: list[Path], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+    if find_spec("scipy") is None:
+        raise ViewcastError("Reading a .mat file needs SciPy. Run: pip install scipy")
+    matlab = import_module("scipy.io.matlab")
+    for file in files:
+        try:
+            matrices = matlab.loadmat(file)
+        except (ValueError, OSError, NotImplementedError, matlab.MatReadError) as error:
+            raise ViewcastError(f"{file} cannot be read: {error}") from None
+        durations = frame_seconds(file, time_unit)
+        for video, matrix in matrices.items():
+            if video.startswith("__"):
+                continue
+            if matrix.ndim != 2 or matrix.shape[1] % 2 or matrix.dtype.kind not in "fiu":
+                raise ViewcastError(
+                    f"{file}: {video} is not a matrix of latitude and longitude for each viewer."
+                )
+            times = np.arange(len(matrix)) * seconds_of(durations, video, file) / _SAMPLES_PER_FRAME
+            for viewer in range(matrix.shape[1] // 2):
+                angles = matrix[:, [2 * viewer + 1, 2 * viewer]].astype(np.float64)
+                place = f"{file}, {video}, viewer {viewer}"
+                poses = pose_columns(_LEFT_IS_POSITIVE, angles)
+                yield make_part(place, video, str(viewer), None, time=times, **poses)

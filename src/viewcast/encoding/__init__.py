@@ -1,0 +1,1 @@
+"""Quality maps, the encoder, tiles, and measuring what viewers see."""

@@ -1,0 +1,1 @@
+"""Many training runs, scored alike: the leaderboard."""

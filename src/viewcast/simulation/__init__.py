@@ -1,0 +1,1 @@
+"""Players and policies, replayed over recorded networks."""

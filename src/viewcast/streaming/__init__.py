@@ -1,1 +1,0 @@
-"""Tiled streaming: manifests, bitrate decisions, a simulator and a packager."""
