@@ -12,7 +12,7 @@ from viewcast.cli import main
 main(sys.argv[2:])
 """
 EXTRAS = (
-    "torch accelerate safetensors onnx av transformers fastapi uvicorn distributed scipy pandas"
+    "torch accelerate safetensors onnx loky transformers fastapi uvicorn distributed scipy pandas"
 )
 
 

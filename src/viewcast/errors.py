@@ -8,7 +8,7 @@ from typing import Any
 
 _EXTRA_MODULES = {
     "train": ("torch", "accelerate", "safetensors", "onnx", "onnxscript"),
-    "media": ("av", "loky", "torch", "transformers"),
+    "media": ("loky", "torch", "transformers"),
     "serve": ("fastapi", "uvicorn", "websockets", "prometheus_client"),
     "cluster": ("distributed",),
 }
