@@ -34,6 +34,20 @@ class Upgrades(NamedTuple):
     """(segments, tiles, rungs): each of the manifest's rungs' quality above the cheapest's."""
 
 
+class UntiledEncode(NamedTuple):
+    """Measurements of an ordinary encode of the same video: the whole picture as one stream.
+
+    This is what a service would stream without tiles, so it is the baseline of any saving.
+    """
+
+    segment_s: float
+    """Its own segment length, which is also the time between its keyframes."""
+    bits: Floats
+    """(its segments, its rungs), from the lowest rung, with the segments' headers."""
+    psnr_db: Floats
+    """(its segments, tiles, its rungs): the PSNR of the region that each tile covers."""
+
+
 @dataclass(frozen=True, eq=False)
 class Manifest:
     """A video's tiles, row-major from the top left. `load_manifest` reads one from a file."""
@@ -50,6 +64,8 @@ class Manifest:
     """Sphere-weighted, in the shape of `bits`, where it was measured."""
     sizes: Sizes = "measured"
     name: str = "the manifest"
+    untiled: UntiledEncode | None = None
+    """An ordinary encode of the same video, where one was measured."""
 
     def __post_init__(self) -> None:
         check_layout(self.name, self.rows, self.cols, self.segment_s, self.bitrates_kbps)
@@ -66,6 +82,8 @@ class Manifest:
                     f"{self.name}, segment {segment}, rung {rung}: {what} must be above 0, "
                     f"and one is {table[segment, tile, rung]:g}."
                 )
+        if self.untiled is not None:
+            self.untiled_manifest()
 
     def __repr__(self) -> str:
         return f"<Manifest {self.name}: {self.describe()}>"
@@ -115,6 +133,25 @@ class Manifest:
         """(rungs,): the mean over the sphere and the video."""
         mean: Floats = grid_areas(self.rows, self.cols).ravel() @ self.quality.mean(axis=0)
         return mean
+
+    def untiled_manifest(self) -> "Manifest | None":
+        """The ordinary encode in the form of a manifest, to be played at one rung everywhere.
+
+        Its tiles only say where on the sphere each PSNR holds. They share its bits equally.
+        """
+        if self.untiled is None:
+            return None
+        name = f"{self.name} (untiled)"
+        segment_s, bits, psnr_db = self.untiled
+        if self.duration_s is None or self.psnr_db is None or bits.ndim != 2:
+            raise ViewcastError(
+                f"{name} needs a size for each segment and rung, and tiles with measured PSNR."
+            )
+        tile_bits = np.repeat(bits[:, None] / self.tiles, self.tiles, axis=1)
+        ladder = rising_ladder(bits.sum(axis=0) / self.duration_s / 1000)
+        return Manifest(
+            self.rows, self.cols, segment_s, ladder, tile_bits, self.duration_s, psnr_db, name=name
+        )
 
     def describe(self) -> str:
         return (
@@ -172,6 +209,12 @@ class Manifest:
         slopes = np.minimum.accumulate(slopes, axis=-1)
         floor = np.take_along_axis(quality, rungs[..., :1], -1)
         return Upgrades(rungs, extra_bits, slopes, quality - floor)
+
+
+def rising_ladder(measured_kbps: Floats) -> tuple[float, ...]:
+    """Bitrates that rise strictly, although a blank video costs the same at every rung."""
+    one_bit_a_rung = 1e-3 * np.arange(len(measured_kbps))
+    return tuple((np.maximum.accumulate(measured_kbps) + one_bit_a_rung).round(4).tolist())
 
 
 def count_segments(duration_s: float, segment_s: float) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from viewcast.adaptation.formats.json_file import read_json
-from viewcast.adaptation.manifest import Manifest, check_layout
+from viewcast.adaptation.manifest import Manifest, UntiledEncode, check_layout
 from viewcast.errors import ViewcastError
 from viewcast.sphere.directions import Floats, Ints
 
@@ -32,6 +32,12 @@ class _Grid(BaseModel):
     tile_1: _Place = _Place(x=0, y=1)
 
 
+class _Untiled(BaseModel):
+    segment_duration_ms: float
+    segment_sizes_bits: list[list[float]]
+    segment_psnr_db: _Table
+
+
 class Movie(_Grid):
     """With no sizes, it is a plain ladder."""
 
@@ -41,6 +47,7 @@ class Movie(_Grid):
     duration_ms: float | None = Field(default=None, gt=0, lt=1e12)
     segment_sizes_bits: _Table | None = None
     segment_psnr_db: _Table | None = None
+    untiled: _Untiled | None = None
     audience_viewers: int | None = None
     """Only a plan has it, which would otherwise pass for a ladder."""
 
@@ -70,18 +77,37 @@ def from_movie(path: Path, movie: Movie, tiles: tuple[int, int] | None = None) -
             f"Give its grid as --tiles, or as tiles_x and tiles_y in it or in a {HEADSET}."
         )
     order = _row_major(grid, rows, cols)
-    psnr = None
+
+    def in_row_order(key: str, table: _Table) -> Floats:
+        values = _array(path, key, table)
+        # `Manifest` refuses a table with another number of tiles.
+        return values[:, order] if values.shape[1] == len(order) else values
+
+    psnr_db = untiled = None
     if movie.segment_psnr_db is not None:
-        psnr = _array(path, "segment_psnr_db", movie.segment_psnr_db)
-        psnr = psnr[:, order] if psnr.shape == bits.shape else psnr
-    duration_s = (movie.duration_ms or len(bits) * movie.segment_duration_ms) / 1000
-    ladder = tuple(movie.bitrates_kbps)
-    return Manifest(rows, cols, segment_s, ladder, bits[:, order], duration_s, psnr, name=str(path))
+        psnr_db = in_row_order("segment_psnr_db", movie.segment_psnr_db)
+    if movie.untiled is not None:
+        untiled = UntiledEncode(
+            segment_s=movie.untiled.segment_duration_ms / 1000,
+            bits=_array(path, "untiled.segment_sizes_bits", [movie.untiled.segment_sizes_bits])[0],
+            psnr_db=in_row_order("untiled.segment_psnr_db", movie.untiled.segment_psnr_db),
+        )
+    return Manifest(
+        rows,
+        cols,
+        segment_s,
+        bitrates_kbps=tuple(movie.bitrates_kbps),
+        bits=bits[:, order],
+        duration_s=(movie.duration_ms or len(bits) * movie.segment_duration_ms) / 1000,
+        psnr_db=psnr_db,
+        name=str(path),
+        untiled=untiled,
+    )
 
 
 def write_movie(manifest: Manifest, path: Path) -> None:
     back = np.argsort(_row_major(_Grid(), manifest.rows, manifest.cols))
-    movie = {
+    movie: dict[str, object] = {
         "format_version": FORMAT_VERSION,
         "segment_duration_ms": manifest.segment_s * 1000,
         "duration_ms": manifest.duration_s and manifest.duration_s * 1000,
@@ -93,6 +119,12 @@ def write_movie(manifest: Manifest, path: Path) -> None:
     }
     if manifest.psnr_db is not None:
         movie["segment_psnr_db"] = manifest.psnr_db[:, back].round(3).tolist()
+    if manifest.untiled is not None:
+        movie["untiled"] = {
+            "segment_duration_ms": manifest.untiled.segment_s * 1000,
+            "segment_sizes_bits": np.rint(manifest.untiled.bits).astype(int).tolist(),
+            "segment_psnr_db": manifest.untiled.psnr_db[:, back].round(3).tolist(),
+        }
     path.write_text(json.dumps(movie, separators=(",", ":")), encoding="utf-8")
 
 
