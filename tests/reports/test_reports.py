@@ -3,7 +3,7 @@ from builders import wandering
 
 import viewcast as vc
 from viewcast.reports.evaluation import examples_figure
-from viewcast.reports.savings import caution, headline
+from viewcast.reports.simulation_verdict import caution, headline
 
 TRACES = wandering(("a",))
 

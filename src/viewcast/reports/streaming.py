@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 
 from viewcast.files import StrPath
 from viewcast.reports.page import PLOT_STYLE, new_figure, write_page
-from viewcast.reports.savings import caution, headline
 from viewcast.reports.simulation_tables import result_tables
+from viewcast.reports.simulation_verdict import caution, headline
 from viewcast.simulation.results import Simulation
 from viewcast.simulation.scores import STALL_WEIGHT_S
 

@@ -95,8 +95,8 @@ def simulate(
         typer.echo(json.dumps(result.summary(), indent=2))
     else:
         from viewcast.cli.output import print_table
-        from viewcast.reports.savings import caution, headline
         from viewcast.reports.simulation_tables import result_tables
+        from viewcast.reports.simulation_verdict import caution, headline
 
         typer.echo(result.description + "\n")
         for table in result_tables(result):
