@@ -12,6 +12,7 @@ from viewcast.cli.options import (
     ModelOption,
     TracesArgument,
 )
+from viewcast.cli.output import echo
 
 
 def predict(
@@ -50,8 +51,8 @@ def predict(
     if output:
         write_table(table, output)
     else:
-        typer.echo(csv_text(table), nl=False)
+        echo(csv_text(table), nl=False)
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(predict)
+    app.command(epilog="Example: viewcast predict views.csv -o forecasts.csv")(predict)
