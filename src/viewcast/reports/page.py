@@ -1,4 +1,4 @@
-"""Self-contained HTML pages: escaped text and embedded pictures."""
+"""Self-contained HTML pages, with escaped text and inline plots."""
 
 import base64
 import io
@@ -10,14 +10,14 @@ from matplotlib.figure import Figure
 
 from viewcast.files import StrPath, atomic_file
 
-# Ids reach titles and legends, where a pair of dollar signs would otherwise be read as TeX.
+# Ids reach the titles of picture files, where two dollar signs would otherwise be read as TeX.
 PLOT_STYLE = mpl.RcParams(
     {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 )
 
 
 def new_figure(width_in: float, height_in: float) -> Figure:
-    """A figure that needs no display. Draw on it inside `mpl.rc_context(PLOT_STYLE)`."""
+    """A figure to save as a picture file. Draw on it inside `mpl.rc_context(PLOT_STYLE)`."""
     return Figure(figsize=(width_in, height_in), dpi=110, layout="constrained")
 
 
@@ -28,7 +28,7 @@ def _data_url(figure: Figure) -> str:
 
 
 def write_page(path: StrPath, template: str, **values: Any) -> None:
-    """Fill a file of `templates`, in which `figure | data_url` embeds a plot."""
+    """Fill a file of `templates`, which extends `base.html` and uses the macros of `parts.html`."""
     environment = Environment(
         loader=PackageLoader("viewcast.reports"), autoescape=True, undefined=StrictUndefined
     )
