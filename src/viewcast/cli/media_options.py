@@ -11,6 +11,19 @@ class Projection(StrEnum):
     MONO = "mono"
     TOP_BOTTOM = "top-bottom"
     SIDE_BY_SIDE = "side-by-side"
+    BOTTOM_TOP = "bottom-top"
+    RIGHT_LEFT = "right-left"
+    EQUIRECTANGULAR = "equirectangular"
+    CUBEMAP = "cubemap"
+    EAC = "eac"
+    VR180 = "vr180"
+
+
+class Surface(StrEnum):
+    EQUIRECTANGULAR = "equirectangular"
+    CUBEMAP = "cubemap"
+    EAC = "eac"
+    VR180 = "vr180"
 
 
 MediaArgument = Annotated[
@@ -18,7 +31,20 @@ MediaArgument = Annotated[
 ]
 ProjectionOption = Annotated[
     Projection | None,
-    typer.Option(help="How the eyes are laid out. Default: by tags, or a 2:1 shape."),
+    typer.Option(
+        metavar="LAYOUT",
+        help="How the eyes are laid out: mono, top-bottom or side-by-side, or with the right eye "
+        "first, bottom-top or right-left. It also takes --surface's values. "
+        "Default: by tags, or by shape.",
+    ),
+]
+SurfaceOption = Annotated[
+    Surface | None,
+    typer.Option(
+        metavar="NAME",
+        help="How an eye covers the sphere: equirectangular, cubemap (3 × 2), eac (YouTube's) or "
+        "vr180. Default: by tags, or equirectangular.",
+    ),
 ]
 BackboneOption = Annotated[
     str | None, typer.Option(help="The ViT's hub name or folder. Default: facebook/dinov2-small.")

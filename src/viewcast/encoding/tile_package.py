@@ -134,7 +134,7 @@ def _segments(
         colour.update(colour_of(converted))
         return planes_of(converted)
 
-    pictures = map(scaled, _at_steady_rate(video, rate))
+    pictures = map(scaled, video.steady_frames())
     for number in count():
         if not (held := list(islice(pictures, segment_frames))):
             return

@@ -1,9 +1,9 @@
 """Opening media files, and telling a whole one from one that was cut short."""
 
 import mmap
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ from av.container import InputContainer
 from av.stream import Stream
 
 from viewcast.errors import ViewcastError
+from viewcast.media.boxes import boxes_in
 
 Packet: TypeAlias = "av.Packet[Any]"
 
@@ -20,6 +21,10 @@ _MATROSKA_CLUSTER = b"\x1f\x43\xb6\x75"
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 _OGG_LAST_PAGE = 4
 _MISSING_END_S = 0.1
+# Cameras write titles that are not UTF-8. PyAV 18 must be told to bear them, and 19 always does.
+_LENIENT_TEXT: dict[str, Any] = (
+    {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+)
 
 
 def _truncated(path: Path, evidence: str) -> ViewcastError:
@@ -44,18 +49,6 @@ def _stated_size(data: mmap.mmap) -> int:
     return 0
 
 
-def _mp4_boxes(data: mmap.mmap) -> Iterator[tuple[bytes, int, int]]:
-    """The name, start and end of each outermost box."""
-    start = 0
-    while data[4:8] == b"ftyp" and start + 16 <= len(data):
-        size, name, large_size = struct.unpack_from(">I4sQ", data, start)
-        if size == 1:
-            size = large_size
-        end = start + size if size >= 8 else len(data)
-        yield name, start, end
-        start = end
-
-
 def read_header(path: Path) -> bytes:
     """Check that a file is whole. For MP4 and Matroska, give its description of the tracks."""
     if not path.is_file():
@@ -63,7 +56,8 @@ def read_header(path: Path) -> bytes:
     if path.stat().st_size == 0:
         raise _truncated(path, "it is empty")
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        boxes = {name: (start, end) for name, start, end in _mp4_boxes(data)}
+        is_mp4 = data[4:8] == b"ftyp"
+        boxes = {name: (start, end) for name, start, end in boxes_in(data)} if is_mp4 else {}
         ends = [end for name, (_, end) in boxes.items() if name in (b"moov", b"moof", b"mdat")]
         if max(ends, default=_stated_size(data)) > len(data):
             raise _truncated(path, f"it breaks off after {len(data):,} bytes")
@@ -81,13 +75,18 @@ def open_media(path: Path, pictures: bool = True) -> Iterator[InputContainer]:
     options = {} if pictures else {"skip_frame": "all"}
     try:
         # An absolute path cannot be taken for one of FFmpeg's protocols.
-        with av.open(str(path.absolute()), options=options, metadata_errors="replace") as container:
+        with av.open(str(path.absolute()), options=options, **_LENIENT_TEXT) as container:
             yield container
     except av.FFmpegError as error:
         raise ViewcastError(
             f"{path} cannot be decoded ({error.strerror}). It is truncated, damaged or not a "
             "media file: check that it plays to its end."
         ) from error
+
+
+def as_fraction(ratio: Any) -> Fraction:
+    """One of PyAV's ratios, whose class differs between its versions. An unknown one is 0."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
 
 
 def start_s(container: InputContainer) -> float:
@@ -100,7 +99,7 @@ def read_packets(path: Path, container: InputContainer, stream: Stream) -> Itera
     reached_s = 0.0
     for packet in container.demux(stream):
         if packet.pts is not None and packet.time_base:
-            reached_s = float((packet.pts + (packet.duration or 0)) * packet.time_base)
+            reached_s = (packet.pts + (packet.duration or 0)) * float(packet.time_base)
         yield packet
     # FLAC states its length in time, and not in bytes.
     stated_s = (container.duration or 0) / av.time_base

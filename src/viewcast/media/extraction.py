@@ -19,10 +19,10 @@ from viewcast.media.content import (
     check_same_length,
     write_content,
 )
+from viewcast.media.geometry import PROJECTIONS
 from viewcast.media.saliency.method import CLIP_STEPS, SaliencyMethod
 from viewcast.media.saliency.motion import MotionSaliency
 from viewcast.media.sound import Track, find_track, sound_beside, step_covariances
-from viewcast.media.tags import PROJECTIONS
 from viewcast.media.video import NoVideoError, Video
 
 _AUDIO_CHUNK_STEPS = 100
@@ -154,7 +154,7 @@ def extract(
     description = Description(source=settings.source(path))
     track = _choose_track(path, settings)
     try:
-        video = Video(path, settings.projection, threads)
+        video = Video(path, settings.projection, threads=threads)
     except NoVideoError:
         if not settings.ambisonics:
             raise

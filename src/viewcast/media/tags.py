@@ -1,88 +1,136 @@
-"""What a file's spherical tags say about its picture.
+"""Reading and writing the tags of Google's Spherical Video, versions 1 and 2.
 
-FFmpeg reports most tags as side data of a decoded frame. It passes over meshes and the crop of a
-version 1 tag, so those are looked up in the header itself.
+FFmpeg reports most tags as side data of a decoded frame. It passes over meshes, two of the stereo
+modes and the crop of a version 1 tag, so those are looked up in the file's header itself.
 """
 
 import re
 import struct
-from pathlib import Path
 
 from av import VideoFrame, VideoStream
 from av.sidedata.sidedata import Type
 
-from viewcast.errors import ViewcastError
+from viewcast.media.boxes import SAMPLE_DESCRIPTIONS, TRACK, append_inside, box, full_box
+from viewcast.media.geometry import EYES_ACROSS_AND_DOWN, Geometry, SphericalTags
 
-PROJECTIONS = ("mono", "top-bottom", "side-by-side")
+# FFmpeg's AVSphericalMapping and AVStereo3D, with the values of their enumerations.
+_MAPPING = struct.Struct("=4i5I")
+_FFMPEG_SURFACES = dict(
+    enumerate(["equirectangular", "cubemap", "cropped", "vr180", "flat", "fisheye", "parametric"])
+)
+_FFMPEG_LAYOUTS = {0: "mono", 1: "side-by-side", 2: "top-bottom", 8: None}
+_FFMPEG_RIGHT_FIRST_FLAG = 1
+_SWAPPED = {"side-by-side": "right-left", "top-bottom": "bottom-top"}
 
-# The values of FFmpeg's AVSphericalProjection and AVStereo3DType.
-_SURFACES = ("equirectangular", "cubemap", "tiled", "180°", "flat", "fisheye", "parametric")
-_LAYOUTS = {0: "mono", 1: "side-by-side", 2: "top-bottom", 8: None}
-_MP4_SURFACE = re.compile(rb"\x00\x00\x00\x18prhd.{20}(.{4})", re.DOTALL)
-_MP4_NAMES = {b"equi": "equirectangular", b"cbmp": "cubemap", b"mshp": "mesh", b"ytmp": "mesh"}
+_V2_SURFACE = re.compile(rb"\x00\x00\x00\x18prhd.{20}(.{4})", re.DOTALL)
+_V2_STEREO_MODE = re.compile(rb"\x00\x00\x00\x0dst3d\x00{4}(.)", re.DOTALL)
+_V2_LAYOUTS = ("mono", "top-bottom", "side-by-side", "custom", "right-left")
+_V2_MESHES = (b"mshp", b"ytmp")
+_V2_DEGREE = 2**16
+_V2_WHOLE_SIDE = 2**32
 _MATROSKA_MESH = re.compile(rb"\x76\x70.{1,48}?\x76\x71\x81\x03", re.DOTALL)
+
+_V1_UUID = bytes.fromhex("ffcc8263f8554a938814587a02521fdd")
 _V1_FIELD = re.compile(r"<GSpherical:(\w+)>\s*([^<]*?)\s*<")
-_V1_LAYOUTS = {"mono": "mono", "left-right": "side-by-side", "top-bottom": "top-bottom"}
+_V1_MODES = {"mono": "mono", "side-by-side": "left-right", "top-bottom": "top-bottom"}
+_V1_LAYOUTS = {mode: layout for layout, mode in _V1_MODES.items()}
+_V1_DOCUMENT = (
+    '<?xml version="1.0"?><rdf:SphericalVideo '
+    'xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#" '
+    'xmlns:GSpherical="http://ns.google.com/videos/1.0/spherical/">{}</rdf:SphericalVideo>'
+)
+_CROP_TOLERANCE = 0.01
 
 
-def _part_of_sphere(width_share: float, height_share: float) -> str:
-    if min(width_share, height_share) > 0.99:
-        return "equirectangular"
+def read_tags(header: bytes, stream: VideoStream, frame: VideoFrame) -> SphericalTags:
+    """Gather what the file's header, its stream and its first decoded frame say."""
+    v1 = dict(_V1_FIELD.findall(header.decode("latin-1") + "".join(stream.metadata.values())))
+    surfaces = _surfaces_in_header(header)
+    pose, padding = [0, 0, 0], 0
+    if mapping := frame.side_data.get(Type.SPHERICAL):
+        code, *pose, left, top, right, bottom, padding = _MAPPING.unpack_from(bytes(mapping))
+        surface = _FFMPEG_SURFACES.get(code, "unknown")
+        if surface == "cropped":
+            shares = (1 - cut / _V2_WHOLE_SIDE for cut in (left + right, top + bottom))
+            surface = _cropped_surface(*shares)
+        surfaces.append(surface)
+    if "ProjectionType" in v1:
+        surfaces.append(re.sub(r"\W", "", v1["ProjectionType"].lower()[:40]))
+        surfaces.append(_cropped_surface(_v1_share(v1, "Width"), _v1_share(v1, "Height")))
+    # Files that hold something else also claim to be equirectangular, for older players.
+    surfaces.sort(key=lambda surface: surface == "equirectangular")
+    yaw, pitch, roll = (angle / _V2_DEGREE for angle in pose)
+    return SphericalTags(
+        surfaces[0] if surfaces else None, _layout(header, v1, frame), padding, (yaw, pitch, roll)
+    )
+
+
+def _surfaces_in_header(header: bytes) -> list[str]:
+    names = {b"equi": "equirectangular", b"cbmp": "cubemap"} | dict.fromkeys(_V2_MESHES, "mesh")
+    surfaces = [names.get(name, repr(name)) for name in _V2_SURFACE.findall(header)]
+    if header[4:8] != b"moov" and _MATROSKA_MESH.search(header):
+        surfaces.append("mesh")
+    return surfaces
+
+
+def _cropped_surface(width_share: float, height_share: float) -> str:
+    if height_share > 1 - _CROP_TOLERANCE:
+        if width_share > 1 - _CROP_TOLERANCE:
+            return "equirectangular"
+        if abs(width_share - 0.5) < _CROP_TOLERANCE:
+            return "vr180"
     return f"{360 * width_share:.0f}° × {180 * height_share:.0f}° (part of a sphere)"
 
 
 def _v1_share(fields: dict[str, str], side: str) -> float:
-    shown, full = (
-        fields.get(f"{name}{side}Pixels", "") for name in ("CroppedAreaImage", "FullPano")
-    )
+    shown = fields.get(f"CroppedAreaImage{side}Pixels", "")
+    full = fields.get(f"FullPano{side}Pixels", "")
     return int(shown) / int(full) if shown.isdecimal() and full.isdecimal() and int(full) else 1.0
 
 
-def _tagged_surfaces(header: bytes, v1: dict[str, str], frame: VideoFrame) -> list[str]:
-    """Every claim that the file makes about its surface, the most specific first."""
-    claims = [_MP4_NAMES.get(name, repr(name)) for name in _MP4_SURFACE.findall(header)]
-    if header[4:8] != b"moov" and _MATROSKA_MESH.search(header):
-        claims.append("mesh")
-    if mapping := frame.side_data.get(Type.SPHERICAL):
-        code, left, top, right, bottom = struct.unpack_from("=i12x4I", bytes(mapping))
-        name = dict(enumerate(_SURFACES)).get(code, "unknown")
-        shares = 1 - (left + right) / 2**32, 1 - (top + bottom) / 2**32
-        claims.append(_part_of_sphere(*shares) if name == "tiled" else name)
-    if "ProjectionType" in v1:
-        claims.append(v1["ProjectionType"].lower()[:40])
-        claims.append(_part_of_sphere(_v1_share(v1, "Width"), _v1_share(v1, "Height")))
-    return claims
-
-
-def choose_projection(
-    path: Path, header: bytes, stream: VideoStream, frame: VideoFrame, asked: str | None
-) -> str:
-    """One of `PROJECTIONS`. `asked` overrides a stereo tag, but never makes a sphere of less."""
-    options = "--projection mono, top-bottom or side-by-side"
-    if asked is not None and asked not in PROJECTIONS:
-        raise ViewcastError(f"There is no projection {asked!r}. Use {options}.")
-    v1 = dict(_V1_FIELD.findall(header.decode("latin-1") + "".join(stream.metadata.values())))
-    surfaces = _tagged_surfaces(header, v1, frame)
-    for surface in surfaces:
-        if surface != "equirectangular":
-            raise ViewcastError(
-                f"{path} is tagged with a {surface} projection. Only a full equirectangular "
-                "sphere can be read: convert it to one, for example with FFmpeg's v360 filter."
-            )
-    if asked:
-        return asked
-
-    layout = _V1_LAYOUTS.get(v1.get("StereoMode", ""))
+def _layout(header: bytes, v1: dict[str, str], frame: VideoFrame) -> str | None:
+    if found := _V2_STEREO_MODE.search(header):
+        return dict(enumerate(_V2_LAYOUTS)).get(found[1][0], "unknown")
     if stereo := frame.side_data.get(Type.STEREO3D):
-        (code,) = struct.unpack_from("=i", bytes(stereo))
-        if code not in _LAYOUTS:
-            raise ViewcastError(f"{path} interleaves its two eyes. Convert it to mono first.")
-        layout = _LAYOUTS[code]
-    layout = layout or "mono"
-    eye_shape = frame.width / frame.height * {"top-bottom": 2, "side-by-side": 0.5}.get(layout, 1)
-    if not surfaces and abs(eye_shape * float(stream.sample_aspect_ratio or 1) - 2) > 0.06:
-        raise ViewcastError(
-            f"{path} has no spherical tags, and {frame.width} × {frame.height} is not the 2:1 "
-            f"shape of a sphere. If it is equirectangular, give {options}."
-        )
-    return layout
+        code, flags = struct.unpack_from("=2i", bytes(stereo))
+        if layout := _FFMPEG_LAYOUTS.get(code, "interleaved"):
+            return _SWAPPED.get(layout, layout) if flags & _FFMPEG_RIGHT_FIRST_FLAG else layout
+    return _V1_LAYOUTS.get(v1.get("StereoMode", ""))
+
+
+def with_tags(init: bytes, sample_entry: bytes, geometry: Geometry, size: tuple[int, int]) -> bytes:
+    """Tag an init file's equirectangular video, whose frames have `size`, in both versions."""
+    init = append_inside(init, (*SAMPLE_DESCRIPTIONS, sample_entry), _v2_boxes(geometry))
+    return append_inside(init, TRACK, _v1_box(geometry, size))
+
+
+def _v2_boxes(geometry: Geometry) -> bytes:
+    side_cut = _V2_WHOLE_SIDE // 4 - 1 if geometry.half_sphere else 0
+    pose = struct.pack(">3i", *(round(angle * _V2_DEGREE) for angle in geometry.pose_deg))
+    top_bottom_left_right = struct.pack(">4I", 0, 0, side_cut, side_cut)
+    projection = box(b"proj", full_box(b"prhd", pose), full_box(b"equi", top_bottom_left_right))
+    stereo = full_box(b"st3d", bytes([_V2_LAYOUTS.index(geometry.layout)]))
+    return stereo + box(b"sv3d", full_box(b"svhd", b"viewcast\0"), projection)
+
+
+def _v1_box(geometry: Geometry, size: tuple[int, int]) -> bytes:
+    fields: dict[str, object] = {
+        "Spherical": "true",
+        "Stitched": "true",
+        "StitchingSoftware": "viewcast",
+        "ProjectionType": "equirectangular",
+        "StereoMode": _V1_MODES[geometry.layout],
+    }
+    if geometry.half_sphere:
+        across, down = EYES_ACROSS_AND_DOWN[geometry.layout]
+        width, height = size[0] // across, size[1] // down
+        fields |= {
+            "CroppedAreaImageWidthPixels": width,
+            "CroppedAreaImageHeightPixels": height,
+            "FullPanoWidthPixels": 2 * width,
+            "FullPanoHeightPixels": height,
+            "CroppedAreaLeftPixels": width // 2,
+            "CroppedAreaTopPixels": 0,
+        }
+    xml = "".join(f"<GSpherical:{key}>{value}</GSpherical:{key}>" for key, value in fields.items())
+    return box(b"uuid", _V1_UUID, _V1_DOCUMENT.format(xml).encode())

@@ -1,28 +1,47 @@
-"""A 360° video's pictures, by media time. Needs PyAV."""
+"""A 360° video's pictures, by media time."""
 
 import math
 from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import cached_property
 from itertools import chain, repeat
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
 from av.container import InputContainer
+from av.filter import Graph
 from av.stream import Disposition
-from av.video.reformatter import Interpolation, VideoReformatter
 
-from viewcast.errors import ViewcastError
+from viewcast.errors import ViewcastError, option
 from viewcast.files import StrPath
-from viewcast.media.container import Packet, open_media, read_header, read_packets, start_s
+from viewcast.media.colour import ColourTags, Hdr10
+from viewcast.media.container import (
+    Packet,
+    as_fraction,
+    open_media,
+    read_header,
+    read_packets,
+    start_s,
+)
 from viewcast.media.content import Pictures
-from viewcast.media.tags import choose_projection
+from viewcast.media.conversion import Converter, add_chain, add_source, bit_depth
+from viewcast.media.geometry import choose_geometry
+from viewcast.media.tags import read_tags
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, RATE_HZ, REPLAY_JUMP_S
+
+MAX_FRAME_RATE = 120
 
 _ROUNDING_S = 0.00055  # Matroska rounds timestamps to the nearest millisecond.
 _LOOKAHEAD_PACKETS = 8
-_SCALING = Interpolation.AREA | Interpolation.FULL_CHR_H_INT
+_NTSC_DENOMINATOR = 1001
+_FIRST_RETREAT_S = 1.0
+_TIMED_FORMATS = ("mov", "matroska", "mpegts")
+"""Formats in which every packet has its display time, so that a seek finds the same frames."""
+
+TimedFrames = Iterator[tuple[float, av.VideoFrame]]
 
 
 def _first_step_from(time_s: float) -> int:
@@ -38,64 +57,179 @@ def _video_stream(path: Path, container: InputContainer) -> av.VideoStream:
     if not moving:
         raise NoVideoError(
             f"{path} has no video stream. Name a video, or analyze a sound field alone with "
-            "--ambisonics ambix or fuma."
+            f"{option('ambisonics', 'ambix')}, fuma or n3d."
         )
     if moving[0].codec_context is None:
         raise ViewcastError(f"{path} has a video codec that FFmpeg cannot decode. Convert it.")
     return moving[0]
 
 
-class Video:
-    """One full-sphere equirectangular view of a file: the first eye's, if it holds two.
+def _steady_rate(stream: av.VideoStream) -> Fraction:
+    """With uneven timestamps, FFmpeg may guess the rate of the clock, and not of the frames."""
+    rates = [as_fraction(rate) for rate in (stream.guessed_rate, stream.average_rate)]
+    usable = [rate for rate in rates if 0 < rate <= MAX_FRAME_RATE]
+    if usable:
+        return usable[0].limit_denominator(_NTSC_DENOMINATOR)
+    return Fraction(MAX_FRAME_RATE if any(rates) else 25)
 
-    `projection` is "mono", "top-bottom" or "side-by-side"; None takes it from the file's tags, or
-    its 2:1 shape. The eye is the top-left `width` × `height` pixels of each decoded frame.
+
+class Video:
+    """A 360° video file. It holds nothing open, and can be pickled.
+
+    Args:
+        path: The file.
+        projection: How the eyes are laid out: "mono", "top-bottom", "side-by-side", or with the
+            right eye first, "bottom-top" or "right-left". A surface's name is taken too. By
+            default the file's tags or its shape decide.
+        surface: "equirectangular", "cubemap" (3 × 2), "eac" or "vr180". It overrides the tags.
+        threads: The decoder's threads; 0 takes one for each core.
+
+    Attributes:
+        geometry: How the decoded frames hold the sphere and the eyes.
+        width, height: One eye's size in pixels, once converted at the source's resolution.
+        frame_rate: The steady rate in frames a second, at most 120.
+        duration_s: The length that the file states, or 0.
+        bit_depth: Bits for each sample of the source.
+        colour: The source's colour tags.
+        hdr10: The source's static HDR metadata.
+
+    Raises:
+        ViewcastError: The file is damaged, its shape is ambiguous, or it cannot be converted.
     """
 
-    def __init__(self, path: StrPath, projection: str | None = None, threads: int = 0) -> None:
+    def __init__(
+        self,
+        path: StrPath,
+        projection: str | None = None,
+        surface: str | None = None,
+        *,
+        threads: int = 0,
+    ) -> None:
         self.path = Path(path)
-        self._threads = threads
-        self._scaler = VideoReformatter()
+        self.threads = threads
+        self._picture_converters: dict[int, Converter] = {}
         header = read_header(self.path)
         with open_media(self.path) as container:
             stream = _video_stream(self.path, container)
             frame = next(container.decode(stream), None)
             if frame is None:
-                raise ViewcastError(f"{path} holds no whole picture. It is truncated or damaged.")
+                raise self._no_picture()
             if frame.rotation:
                 raise ViewcastError(
                     f"{path} is tagged to be shown turned by {frame.rotation}°. Re-encode it "
                     "upright, which FFmpeg does by default."
                 )
-            self.projection = choose_projection(self.path, header, stream, frame, projection)
-            # AVI has no display times, and those that FFmpeg makes up may start a frame late.
-            made_up = container.format.name == "avi" and frame.pts is not None
-            self._origin_s = frame.time if made_up else start_s(container)
-            self.frame_rate: Fraction = stream.guessed_rate or Fraction(25)
-            self.duration_s = (container.duration or 0) / av.time_base
-            """As the file states it; 0 where it does not."""
-            if stream.duration and stream.time_base:
-                end_s = float(((stream.start_time or 0) + stream.duration) * stream.time_base)
-                self.duration_s = end_s - start_s(container)
-        self._eyes_across = 2 if self.projection == "side-by-side" else 1
-        self._eyes_down = 2 if self.projection == "top-bottom" else 1
-        self.width, self.height = frame.width // self._eyes_across, frame.height // self._eyes_down
+            tags = read_tags(header, stream, frame)
+            shape = frame.width / frame.height * (as_fraction(stream.sample_aspect_ratio) or 1)
+            self.geometry = choose_geometry(self.path, tags, shape, projection, surface)
+            self._read_clock(container, stream, frame)
+        self.height = self.geometry.eye_height(frame.width, frame.height)
+        self.width = self.height if self.geometry.half_sphere else 2 * self.height
+        self.bit_depth = bit_depth(frame.format.name)
+        self.colour, self.hdr10 = ColourTags.of(frame), Hdr10.of(frame)
+        self._interlaced = bool(frame.interlaced_frame)
+
+    def _read_clock(
+        self, container: InputContainer, stream: av.VideoStream, first: av.VideoFrame
+    ) -> None:
+        # AVI has no display times, and those that FFmpeg makes up may start a frame late.
+        made_up = container.format.name == "avi" and first.pts is not None
+        self.origin_s: float = first.time if made_up else start_s(container)
+        """The file's own timestamp at media time 0."""
+        self._first_frame_s = 0.0 if first.pts is None else first.time - self.origin_s
+        self._timed = container.format.name.startswith(_TIMED_FORMATS)
+        self.frame_rate = _steady_rate(stream)
+        self.duration_s = (container.duration or 0) / av.time_base
+        if stream.duration and stream.time_base:
+            end_s = ((stream.start_time or 0) + stream.duration) * float(stream.time_base)
+            self.duration_s = end_s - start_s(container)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_picture_converters": {}}
+
+    @property
+    def projection(self) -> str:
+        """The eyes' layout: "mono", "top-bottom" or "side-by-side"."""
+        return self.geometry.layout
+
+    @property
+    def half_sphere(self) -> bool:
+        return self.geometry.half_sphere
+
+    @property
+    def is_hdr(self) -> bool:
+        return self.colour.is_hdr
 
     @property
     def expected_steps(self) -> int:
         return _first_step_from(self.duration_s)
 
-    def to_picture(self, frame: av.VideoFrame, rows: int) -> Pictures:
-        """The eye of a decoded frame as (rows, 2·rows, 3) RGB."""
-        width, height = 2 * rows * self._eyes_across, rows * self._eyes_down
-        scaled = self._scaler.reformat(
-            frame, width, height, "rgb24", interpolation=_SCALING, threads=1
-        )
-        return np.ascontiguousarray(scaled.to_ndarray()[:rows, : 2 * rows], np.uint8)
+    @cached_property
+    def frame_count(self) -> int:
+        """Exactly how many frames `steady_frames` gives. It is read from the file's end."""
+        if not self._timed:
+            return max(self._frame_number(time_s) for time_s, _ in self._decode()) + 1
+        for seek_s in _retreating_from(self.duration_s):
+            with open_media(self.path, pictures=False) as container:
+                stream = _video_stream(self.path, container)
+                self._seek(container, stream, seek_s)
+                last_pts, has_keyframe = None, False
+                for packet in container.demux(stream):
+                    has_keyframe |= packet.is_keyframe
+                    if packet.pts is not None and not packet.is_discard:
+                        last_pts = packet.pts if last_pts is None else max(last_pts, packet.pts)
+                if last_pts is not None and (has_keyframe or not seek_s):
+                    last_s = float(last_pts * as_fraction(stream.time_base)) - self.origin_s
+                    return self._frame_number(min(last_s, MAX_MEDIA_TIME_S)) + 1
+        raise self._no_picture()
 
-    def frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
-        """Every frame as it was coded, with its media time."""
-        return self._decode(steps_only=False)
+    def steady_frames(self, first: int = 0, stop: int | None = None) -> Iterator[av.VideoFrame]:
+        """Decoded frames at the steady rate, in which frame n is shown at n / `frame_rate`.
+
+        Frames are repeated or dropped to stay in step with media time, and a repeated one is the
+        same object. A late start seeks, and gives the frames that a pass from the start would.
+
+        Args:
+            first: The number of the first frame.
+            stop: The number after the last frame; by default, and at most, `frame_count`.
+
+        Raises:
+            ViewcastError: The file is truncated or damaged.
+        """
+        if self._timed or stop is not None:
+            stop = self.frame_count if stop is None else min(stop, self.frame_count)
+            if first >= stop:
+                return
+        shown, shown_number, due = None, -1, first
+        for time_s, frame in self._decode_from(first):
+            number = self._frame_number(time_s)
+            while shown is not None and due < number:
+                yield shown
+                due += 1
+                if due == stop:
+                    return
+            shown, shown_number = frame, max(number, shown_number)
+        if shown is None or (stop is not None and shown_number < stop - 1):
+            reached_s = float((shown_number + 1) / self.frame_rate)
+            raise ViewcastError(
+                f"{self.path} has no whole picture after {reached_s:.1f}"
+                " s. It is truncated or damaged: copy it again, or re-encode it."
+            )
+        if due <= shown_number:
+            yield shown
+
+    def to_picture(self, frame: av.VideoFrame, rows: int) -> Pictures:
+        """The left eye of a decoded frame, as a whole sphere of (rows, 2·rows, 3) RGB."""
+        if rows not in self._picture_converters:
+            self._picture_converters[rows] = Converter(
+                self.geometry,
+                rows,
+                "rgb24",
+                both_eyes=False,
+                full_sphere=True,
+                scaling="area+full_chroma_int",
+            )
+        return np.ascontiguousarray(self._picture_converters[rows](frame).to_ndarray(), np.uint8)
 
     def step_frames(self) -> Iterator[av.VideoFrame]:
         """The frame on screen at media time 0, 0.2, 0.4, ..., whatever the frame rate."""
@@ -106,8 +240,8 @@ class Video:
                 yield from repeat(shown, due - done)
                 done = due
             shown = frame
-            lasts = frame.duration * frame.time_base if frame.duration and frame.time_base else 0
-            end_s = time_s + float(lasts or 1 / self.frame_rate)
+            lasts_s = (frame.duration or 0) * as_fraction(frame.time_base) or 1 / self.frame_rate
+            end_s = time_s + float(lasts_s)
         if shown is not None:
             yield from repeat(shown, max(_first_step_from(end_s), 1) - done)
 
@@ -117,42 +251,107 @@ class Video:
 
     def picture_at(self, time_s: float, rows: int) -> Pictures:
         """The picture on screen at one media time; past the end, the last one."""
-        # Without an index, a seek may land past the keyframe that it needs.
-        for seek_s in (min(time_s, self.duration_s), 0.0):
+        for seek_s in _retreating_from(min(time_s, self.duration_s)):
             shown = None
-            for frame_s, frame in self._decode(steps_only=False, seek_s=seek_s):
+            for frame_s, frame in self._decode(seek_s):
                 if frame_s > time_s + _ROUNDING_S and (shown is not None or seek_s > 0):
                     break
                 shown = frame
             if shown is not None:
                 return self.to_picture(shown, rows)
-        raise ViewcastError(f"{self.path} holds no whole picture. It is truncated or damaged.")
+        raise self._no_picture()
 
-    def _decode(self, steps_only: bool, seek_s: float = 0) -> Iterator[tuple[float, av.VideoFrame]]:
+    def _no_picture(self) -> ViewcastError:
+        return ViewcastError(f"{self.path} holds no whole picture. It is truncated or damaged.")
+
+    def _frame_number(self, time_s: float) -> int:
+        """Counting from the first frame keeps one that starts between two numbers from jitter."""
+        rate = float(self.frame_rate)
+        first_number = round(self._first_frame_s * rate)
+        return max(first_number + round((time_s - self._first_frame_s) * rate), 0)
+
+    def _seek(self, container: InputContainer, stream: av.VideoStream, time_s: float) -> None:
+        if time_s > 0 and stream.time_base:
+            container.seek(int((self.origin_s + time_s) / float(stream.time_base)), stream=stream)
+
+    def _decode_from(self, number: int) -> TimedFrames:
+        """Frames from a keyframe that is early enough to give the steady frame `number`."""
+        # The deinterlacer also looks at the frame before.
+        needed = number - 1 if self._interlaced else number
+        needed_s = float((needed + Fraction(1, 4)) / self.frame_rate) if needed > 0 else 0.0
+        for seek_s in _retreating_from(needed_s if self._timed else 0.0):
+            frames = self._decode(seek_s)
+            landed = next(frames, None)
+            if landed and (not seek_s or self._frame_number(landed[0]) <= needed):
+                yield landed
+                yield from frames
+                return
+
+    def _decode(self, seek_s: float = 0, steps_only: bool = False) -> TimedFrames:
+        """Progressive frames with their media times, from a keyframe near `seek_s`."""
         with open_media(self.path) as container:
             stream = _video_stream(self.path, container)
-            stream.thread_type, stream.codec_context.thread_count = "AUTO", self._threads
-            origin_s = self._origin_s
-            if seek_s > 0 and stream.time_base:
-                container.seek(int((origin_s + seek_s) / stream.time_base), stream=stream)
+            stream.codec_context.thread_type = "AUTO"
+            stream.codec_context.thread_count = self.threads
+            self._seek(container, stream, seek_s)
             packets = read_packets(self.path, container, stream)
-            if steps_only and _can_skip(container, stream):
-                packets = _skip_unseen(packets, stream, origin_s)
-            time_s = -1 / float(self.frame_rate)
-            for frame in chain.from_iterable(map(stream.decode, packets)):
-                last_s = time_s
-                # A bare stream, outside any container, has no timestamps.
-                if frame.pts is None:
-                    time_s += 1 / float(self.frame_rate)
-                else:
-                    time_s = frame.time - origin_s
-                if frame.is_corrupt or not last_s - REPLAY_JUMP_S < time_s < MAX_MEDIA_TIME_S:
-                    fault = "a damaged picture" if frame.is_corrupt else f"a jump to {time_s:.1f} s"
-                    raise ViewcastError(
-                        f"{self.path} has {fault} after {max(last_s, 0):.1f} s. Copy it again, "
-                        "or re-encode it."
-                    )
-                yield time_s, frame
+            if seek_s > 0:
+                packets = _from_keyframe(packets)
+            if steps_only and _can_skip(container, stream) and not self._interlaced:
+                packets = _skip_unseen(packets, stream, self.origin_s)
+            frames = self._checked(chain.from_iterable(map(stream.decode, packets)))
+            yield from _deinterlaced(frames) if self._interlaced else frames
+
+    def _checked(self, frames: Iterator[av.VideoFrame]) -> TimedFrames:
+        interval_s = 1 / float(self.frame_rate)
+        last_s = -interval_s
+        for frame in frames:
+            # A bare stream, outside any container, has no timestamps.
+            time_s = last_s + interval_s if frame.pts is None else frame.time - self.origin_s
+            if frame.is_corrupt or not last_s - REPLAY_JUMP_S < time_s < MAX_MEDIA_TIME_S:
+                fault = "a damaged picture" if frame.is_corrupt else f"a jump to {time_s:.1f} s"
+                raise ViewcastError(
+                    f"{self.path} has {fault} after {max(last_s, 0):.1f} s. Copy it again, "
+                    "or re-encode it."
+                )
+            yield time_s, frame
+            last_s = time_s
+
+
+def _retreating_from(time_s: float) -> Iterator[float]:
+    """Ever earlier places to seek to, ending at 0. A seek may land past the keyframe it needs."""
+    retreat_s = _FIRST_RETREAT_S
+    while time_s > 0:
+        yield time_s
+        time_s, retreat_s = time_s - retreat_s, 2 * retreat_s
+    yield 0.0
+
+
+def _from_keyframe(packets: Iterator[Packet]) -> Iterator[Packet]:
+    """Pass over what cannot be decoded after a seek: pictures shown before the first keyframe."""
+    keyframe_pts = None
+    for packet in packets:
+        if keyframe_pts is None and packet.is_keyframe:
+            keyframe_pts = packet.pts or 0
+        if keyframe_pts is not None and (packet.pts is None or packet.pts >= keyframe_pts):
+            yield packet
+
+
+def _deinterlaced(frames: TimedFrames) -> TimedFrames:
+    """One whole picture for each frame. The filter answers a frame late."""
+    graph, earlier_s = Graph(), None
+    for time_s, frame in frames:
+        if earlier_s is None:
+            filters = [("bwdif", "mode=send_frame"), ("buffersink", "")]
+            add_chain(graph, add_source(graph, frame), filters)
+            graph.configure()
+        graph.vpush(frame)
+        if earlier_s is not None:
+            yield earlier_s, graph.vpull()
+        earlier_s = time_s
+    if earlier_s is not None:
+        graph.vpush(None)
+        yield earlier_s, graph.vpull()
 
 
 def _can_skip(container: InputContainer, stream: av.VideoStream) -> bool:
@@ -178,7 +377,7 @@ def _skip_unseen(
     for packet in packets:
         step, time_s = -1, math.inf
         if packet.pts is not None and packet.time_base and not packet.is_discard:
-            time_s = float(packet.pts * packet.time_base) - origin_s
+            time_s = packet.pts * float(packet.time_base) - origin_s
             step = _first_step_from(time_s)
             latest_s[step] = max(latest_s.get(step, time_s), time_s)
         ahead.append((packet, step, time_s))

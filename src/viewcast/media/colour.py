@@ -1,0 +1,80 @@
+"""A picture's colour tags, and HDR10's static metadata."""
+
+import struct
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from av import VideoFrame
+from av.sidedata.sidedata import Type
+
+_PQ, _HLG = 16, 18
+# FFmpeg's AVMasteringDisplayMetadata: ten fractions, then whether primaries and luminance are set.
+_MASTERING_DISPLAY = struct.Struct("=22i")
+_CHROMATICITY_UNITS = 50_000
+_LUMINANCE_UNITS = 10_000
+
+
+class ColourTags(NamedTuple):
+    """FFmpeg's numbers, under the names that PyAV's frames and codecs give them."""
+
+    color_range: int
+    colorspace: int
+    color_primaries: int
+    color_trc: int
+
+    @classmethod
+    def of(cls, frame: VideoFrame) -> Self:
+        return cls(*(int(getattr(frame, tag)) for tag in cls._fields))
+
+    @property
+    def is_hdr(self) -> bool:
+        return self.color_trc in (_PQ, _HLG)
+
+
+@dataclass(frozen=True)
+class Hdr10:
+    """HDR10's static metadata, in the units and the order of SMPTE ST 2086 in a video stream.
+
+    Attributes:
+        mastering_display: x and y of green, blue, red and white in units of 0.00002, then the most
+            and the least luminance in units of 0.0001 cd/m².
+        content_light: The brightest pixel and the brightest frame's mean, in cd/m².
+    """
+
+    mastering_display: tuple[int, ...] | None = None
+    content_light: tuple[int, int] | None = None
+
+    @classmethod
+    def of(cls, frame: VideoFrame) -> Self:
+        display = frame.side_data.get(Type.MASTERING_DISPLAY_METADATA)
+        light = frame.side_data.get(Type.CONTENT_LIGHT_LEVEL)
+        return cls(
+            _mastering_display(bytes(display)) if display else None,
+            struct.unpack_from("=2I", bytes(light)) if light else None,
+        )
+
+    def encoder_params(self, codec: str) -> dict[str, str]:
+        """The parameters with which x264 ("h264") or x265 ("hevc") writes this into the stream."""
+        display, light = (
+            ("master-display", "max-cll") if codec == "hevc" else ("mastering-display", "cll")
+        )
+        params = {}
+        if self.mastering_display:
+            params[display] = "G({},{})B({},{})R({},{})WP({},{})L({},{})".format(
+                *self.mastering_display
+            )
+        if self.content_light:
+            params[light] = "{},{}".format(*self.content_light)
+        return params
+
+
+def _mastering_display(side_data: bytes) -> tuple[int, ...] | None:
+    *terms, has_primaries, has_luminance = _MASTERING_DISPLAY.unpack_from(side_data)
+    if not (has_primaries and has_luminance and all(terms[1::2])):
+        return None
+    values = [top / bottom for top, bottom in zip(terms[::2], terms[1::2], strict=True)]
+    red, green, blue, white, (least, most) = (values[at : at + 2] for at in range(0, 10, 2))
+    return (
+        *(round(value * _CHROMATICITY_UNITS) for value in green + blue + red + white),
+        *(round(value * _LUMINANCE_UNITS) for value in (most, least)),
+    )
