@@ -19,7 +19,7 @@ class Direction(StrEnum):
     GAZE = "gaze"
 
 
-class Part(StrEnum):
+class ScoredPart(StrEnum):
     TEST = "test"
     VAL = "val"
 
@@ -67,7 +67,9 @@ MinutesOption = Annotated[float | None, typer.Option("--minutes", help="Time bud
 StepsOption = Annotated[
     int | None, typer.Option("--steps", help="Step budget, which repeats exactly.")
 ]
-PartOption = Annotated[Part, typer.Option("--part", help="Choose settings on val; report on test.")]
+PartOption = Annotated[
+    ScoredPart, typer.Option("--part", help="Choose settings on val; report on test.")
+]
 MaxWindowsOption = Annotated[
     int | None,
     typer.Option("--max-windows", min=1, help="Score an even sample of about this many."),

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from viewcast.sphere.directions import Directions, Floats, Ints, grid_areas
+from viewcast.sphere.directions import Floats, Ints, grid_areas
 from viewcast.sphere.viewport import Tiling
 
 SHORT, LONG = slice(0, 5), slice(10, 25)
@@ -15,10 +15,6 @@ _BINS = 10
 _RESAMPLES = 2000
 STUDENTS_T = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
 """The 97.5% point, by the number of groups."""
-
-
-def tiles_in_view(directions: Directions) -> NDArray[np.bool_]:
-    return BENCHMARK_TILING.in_view(directions, "center")
 
 
 def iou(a: NDArray[np.bool_], b: NDArray[np.bool_]) -> Floats:
@@ -34,31 +30,40 @@ class TileTally:
     _LEVELS = 1 << 14
 
     def __init__(self) -> None:
-        self._by_level = np.zeros((2, self._LEVELS))
-        self._by_bin = np.zeros((3, _BINS))
+        self._area_by_level = np.zeros(self._LEVELS)
+        self._seen_area_by_level = np.zeros(self._LEVELS)
+        self._pairs_by_bin = np.zeros(_BINS)
+        self._expected_by_bin = np.zeros(_BINS)
+        self._seen_by_bin = np.zeros(_BINS)
 
     def add(self, probabilities: Floats, seen: NDArray[np.bool_]) -> None:
         """Both are (windows, rows, cols)."""
         areas = np.broadcast_to(grid_areas(*seen.shape[1:]), seen.shape).ravel()
         chances, hits = probabilities.ravel(), seen.ravel()
         levels = (np.sqrt(chances) * (self._LEVELS - 1)).astype(np.intp)
-        self._by_level += [np.bincount(levels, w, self._LEVELS) for w in (areas, areas * hits)]
+        self._area_by_level += np.bincount(levels, areas, self._LEVELS)
+        self._seen_area_by_level += np.bincount(levels, areas * hits, self._LEVELS)
         bins = np.minimum((chances * _BINS).astype(np.intp), _BINS - 1)
-        self._by_bin += [np.bincount(bins, weights, _BINS) for weights in (None, chances, hits)]
+        self._pairs_by_bin += np.bincount(bins, minlength=_BINS)
+        self._expected_by_bin += np.bincount(bins, chances, _BINS)
+        self._seen_by_bin += np.bincount(bins, hits, _BINS)
 
     def coverage_area(self) -> float:
         """The share of the sphere taken, likeliest tiles first, to hold 95% of what was seen."""
-        taken, held = np.cumsum(np.pad(self._by_level[:, ::-1], ((0, 0), (1, 0))), axis=1)
+        taken = np.cumulative_sum(self._area_by_level[::-1], include_initial=True)
+        held = np.cumulative_sum(self._seen_area_by_level[::-1], include_initial=True)
         return float(np.interp(_COVERAGE * held[-1], held, taken) / taken[-1])
 
     def calibration_error(self) -> float:
-        counts, expected, happened = self._by_bin
-        return float(np.abs(expected - happened).sum() / counts.sum())
+        """The mean gap between probability and frequency, in bins weighted by their counts."""
+        gaps = np.abs(self._expected_by_bin - self._seen_by_bin)
+        return float(gaps.sum() / self._pairs_by_bin.sum())
 
     def reliability(self) -> tuple[Floats, Floats]:
         """Mean probability and observed frequency of each bin that was used."""
-        counts, expected, happened = self._by_bin[:, self._by_bin[0] > 0]
-        return expected / counts, happened / counts
+        used = self._pairs_by_bin > 0
+        pairs = self._pairs_by_bin[used]
+        return self._expected_by_bin[used] / pairs, self._seen_by_bin[used] / pairs
 
 
 def bootstrap_interval(values: Floats, groups: Ints, seed: int = 0) -> tuple[float, float] | None:
@@ -76,7 +81,9 @@ def bootstrap_interval(values: Floats, groups: Ints, seed: int = 0) -> tuple[flo
 def interval_of(resampled: Floats, mean: float, groups: int) -> tuple[float, float]:
     """The middle 95% of resampled means. That is far too narrow for a few groups, which get t's."""
     if groups in STUDENTS_T:
-        reach = STUDENTS_T[groups] * float(resampled.std()) * (groups / (groups - 1)) ** 0.5
+        # The bootstrap's spread divides by the number of groups, where t's divides by one less.
+        standard_error = float(resampled.std()) * (groups / (groups - 1)) ** 0.5
+        reach = STUDENTS_T[groups] * standard_error
         return mean - reach, mean + reach
     low, high = np.quantile(resampled, [0.025, 0.975])
     return float(low), float(high)

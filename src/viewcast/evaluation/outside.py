@@ -9,6 +9,8 @@ from viewcast.logs.table_files import read_table
 from viewcast.sphere.directions import Directions, from_yaw_pitch
 from viewcast.traces.clock import HORIZON_STEPS, RATE_HZ
 
+_ROUNDING_RAD = 0.01
+
 
 def read_forecasts(path: StrPath, windows: pl.DataFrame) -> Directions:
     """(windows, 25, 3) from rows of `video, viewer, origin, time, yaw, pitch`.
@@ -38,10 +40,11 @@ def read_forecasts(path: StrPath, windows: pl.DataFrame) -> Directions:
             raise ViewcastError(
                 f"{path} has {cause} forecast of viewer {row['viewer']!r} in {row['video']!r} "
                 f"from origin {row['origin'] / RATE_HZ} for time {row['time'] / RATE_HZ}. "
-                "`viewcast evaluate --model last-pose --errors FILE` lists the windows."
+                "The table of errors from scoring last-pose lists the windows."
             )
     yaw, pitch = found["yaw"].to_numpy(), found["pitch"].to_numpy()
-    if 0 < np.abs(yaw).max() <= 2 * np.pi + 0.01 and np.abs(pitch).max() <= np.pi + 0.01:
+    yaw_fits_radians = 0 < np.abs(yaw).max() <= 2 * np.pi + _ROUNDING_RAD
+    if yaw_fits_radians and np.abs(pitch).max() <= np.pi + _ROUNDING_RAD:
         raise ViewcastError(
             f"{path}: every angle is so small that it may be radians. Give degrees."
         )

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from viewcast.audience.sums import Audience
 from viewcast.datasets.reading import read_traces
 from viewcast.datasets.registry import published_split
-from viewcast.errors import ViewcastError, first_problem
+from viewcast.errors import ViewcastError, first_problem, option
 from viewcast.files import StrPath, as_list, atomic_file
 from viewcast.media.content import Content, ContentLibrary
 from viewcast.models.maps import content_for
@@ -26,24 +26,33 @@ from viewcast.traces.table import KEYS, Traces
 from viewcast.traces.viewing import Viewing
 
 PartName = Literal["train", "val", "test"]
-_PARTS: tuple[PartName, ...] = ("train", "val", "test")
+PARTS: tuple[PartName, ...] = ("train", "val", "test")
 _HELD_OUT_SHARE = 0.15
 _MANY_VIEWERS = 100
+"""From this many on, chance is unlikely to leave a part empty."""
+_MOST_IDS_SHOWN = 12
 
 _log = logging.getLogger(__name__)
 
 
-def _lot(viewer: str, seed: int) -> float:
+def _hashed_fraction(viewer: str, seed: int) -> float:
     """A number in 0..1 that the id alone decides."""
     return int.from_bytes(sha256(f"{seed}/{viewer}".encode()).digest()[:8]) / 2**64
 
 
 def check_scored_part(part: str) -> None:
     if part not in ("val", "test"):
-        raise ViewcastError(f"part is {part!r}. Choose 'val' or 'test'.")
+        raise ViewcastError(f"{option('part', part)} cannot be scored. Choose 'val' or 'test'.")
 
 
 class Part(BaseModel):
+    """One of the three parts of a `Split`.
+
+    Attributes:
+        viewers: The ids of its viewers.
+        videos: The ids of its videos, or None for all of them.
+    """
+
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     viewers: list[str] = []
@@ -51,6 +60,22 @@ class Part(BaseModel):
 
 
 class Split(BaseModel):
+    """Which viewers a model learns from, is tuned on and is judged on.
+
+    Attributes:
+        train: The viewers that models train on, and that make up each video's audience.
+        val: The viewers that choose checkpoints and settings.
+        test: The viewers whose scores are reported.
+
+    Example:
+        >>> split = Split.by_viewer([f"viewer-{number}" for number in range(20)])
+        >>> [len(part.viewers) for part in (split.train, split.val, split.test)]
+        [14, 3, 3]
+        >>> split.write("split.json")
+        >>> Split.read("split.json") == split
+        True
+    """
+
     train: Part = Part()
     val: Part = Part()
     test: Part = Part()
@@ -59,15 +84,26 @@ class Split(BaseModel):
     @classmethod
     def _no_misnamed_part(cls, fields: Any) -> Any:
         """Notes such as a seed may stand beside the parts. A part under another name may not."""
-        if isinstance(fields, dict) and not fields.keys() >= set(_PARTS):
+        if isinstance(fields, dict) and not fields.keys() >= set(PARTS):
             for name, value in fields.items():
-                if name not in _PARTS and isinstance(value, dict | list):
+                if name not in PARTS and isinstance(value, dict | list):
                     raise ValueError(f"{name!r} is not train, val or test")
         return fields
 
     @classmethod
     def read(cls, source: "SplitSource") -> "Split":
-        """From a JSON file, or a dict of the same shape."""
+        """Open a split.
+
+        Args:
+            source: A JSON file such as `{"train": {"viewers": ["a"]}, "val": ..., "test": ...}`,
+                a dict of the same shape, or a `Split`.
+
+        Returns:
+            The split.
+
+        Raises:
+            ViewcastError: The source has another shape.
+        """
         try:
             if isinstance(source, Split | Mapping):
                 return cls.model_validate(source)
@@ -81,48 +117,86 @@ class Split(BaseModel):
 
     @classmethod
     def by_viewer(cls, viewers: list[str], seed: int = 0) -> "Split":
-        """70% train, 15% val and 15% test.
+        """Split viewers into 70% `train`, 15% `val` and 15% `test`.
 
-        Of many viewers, each one's id decides their part, so a log can grow and move nobody. Of a
-        few, that could leave a part empty, so they are ranked and counted off.
+        From 100 viewers on, each one's id decides their part, so a log can grow and move nobody.
+        With fewer, that could leave a part empty, so they are ranked and counted off.
+
+        Args:
+            viewers: The viewers' ids, in any order.
+            seed: Another seed gives another split.
+
+        Returns:
+            A split that names no videos.
         """
         if len(viewers) >= _MANY_VIEWERS:
             return cls().extended(viewers, seed)
-        order = sorted(viewers, key=lambda viewer: _lot(viewer, seed))
-        tests = max(1, round(_HELD_OUT_SHARE * len(order)))
-        held = 2 * tests if len(order) > 2 else tests
-        parts = {"test": order[:tests], "val": order[tests:held], "train": order[held:]}
-        return cls(**{name: Part(viewers=sorted(ids)) for name, ids in parts.items()})
+        order = sorted(viewers, key=lambda viewer: _hashed_fraction(viewer, seed))
+        test_count = max(1, round(_HELD_OUT_SHARE * len(order)))
+        val_count = test_count if len(order) > 2 else 0
+        return cls(
+            test=Part(viewers=sorted(order[:test_count])),
+            val=Part(viewers=sorted(order[test_count : test_count + val_count])),
+            train=Part(viewers=sorted(order[test_count + val_count :])),
+        )
 
     def extended(self, viewers: list[str], seed: int = 0) -> "Split":
-        """This split, with each viewer that it lacks in the part that their id decides."""
+        """Add new viewers, and move nobody.
+
+        Args:
+            viewers: Ids. Each one that this split lacks goes to the part that its hash decides.
+            seed: As in `by_viewer`.
+
+        Returns:
+            A new split.
+        """
         split = self.model_copy(deep=True)
-        parts = (split.test, split.val, split.train)
-        for viewer in sorted(set(viewers).difference(*(part.viewers for part in parts))):
-            parts[min(int(_lot(viewer, seed) / _HELD_OUT_SHARE), 2)].viewers.append(viewer)
+        placed = {*split.train.viewers, *split.val.viewers, *split.test.viewers}
+        for viewer in sorted(set(viewers) - placed):
+            fraction = _hashed_fraction(viewer, seed)
+            if fraction < _HELD_OUT_SHARE:
+                split.test.viewers.append(viewer)
+            elif fraction < 2 * _HELD_OUT_SHARE:
+                split.val.viewers.append(viewer)
+            else:
+                split.train.viewers.append(viewer)
         return split
 
+    def part(self, name: PartName) -> Part:
+        """The part called "train", "val" or "test"."""
+        return {"train": self.train, "val": self.val, "test": self.test}[name]
+
     def write(self, path: StrPath) -> None:
-        """A file that is there is replaced only if no viewer of its split would move or be lost."""
+        """Write the JSON file that `read` opens.
+
+        Args:
+            path: The file. One that is there is replaced only if this split extends it.
+
+        Raises:
+            ViewcastError: The file holds something else, or a viewer of it would move or be lost.
+        """
         if Path(path).is_file():
             earlier = Split.read(path)
-            kept = (
-                set(getattr(earlier, n).viewers) <= set(getattr(self, n).viewers) for n in _PARTS
+            is_extended = all(
+                set(earlier.part(name).viewers) <= set(self.part(name).viewers) for name in PARTS
             )
-            if earlier == Split() or not all(kept):
+            if earlier == Split() or not is_extended:
                 raise ViewcastError(
-                    f"{path} would be lost. Name another file, or pass it as --keep."
+                    f"{path} would be lost. Name another file, or extend the split that it holds."
                 )
         with atomic_file(path) as staged:
             staged.write_text(self.model_dump_json(indent=1, exclude_none=True), encoding="utf-8")
 
     def describe(self) -> str:
-        def listed(ids: list[str]) -> str:
-            return ", ".join(ids[:12]) + (", ..." if len(ids) > 12 else "")
+        """Say in one line how large the parts are, and who is held out."""
 
-        held = (("val", self.val.viewers), ("test", self.test.viewers))
-        parts = [f"{len(ids)} {name} ({listed(ids) or 'none'})" for name, ids in held]
-        return f"{len(self.train.viewers)} train viewers, {', '.join(parts)}"
+        def listed(name: PartName) -> str:
+            ids = self.part(name).viewers
+            shown = ", ".join(ids[:_MOST_IDS_SHOWN]) or "none"
+            more = ", ..." if len(ids) > _MOST_IDS_SHOWN else ""
+            return f"{len(ids)} {name} ({shown}{more})"
+
+        return f"{len(self.train.viewers)} train viewers, {listed('val')}, {listed('test')}"
 
 
 SplitSource = Split | Mapping[str, Any] | StrPath
@@ -130,7 +204,25 @@ SplitSource = Split | Mapping[str, Any] | StrPath
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Traces with their split, and the content of their videos if there is any."""
+    """Traces with their split, and the content of their videos if there is any.
+
+    `train` and `evaluate` take one in place of a source, which saves reading it for each call.
+
+    Attributes:
+        traces: Every viewing, of all three parts.
+        split: Who is in which part.
+        content: The videos' maps and frames, or None.
+        split_was_made: Whether the split is the default one, by a hash of the viewers' ids.
+
+    Raises:
+        ViewcastError: A viewer is in two parts, or the split misspells an id of the traces.
+
+    Example:
+        >>> from viewcast.synthetic.viewers import generate_traces
+        >>> dataset = Dataset.open(generate_traces(videos=2, viewers=10, seconds=20, seed=0))
+        >>> [len(viewings) for viewings in dataset.viewings("train").values()]
+        [6, 6]
+    """
 
     traces: Traces
     split: Split
@@ -138,13 +230,13 @@ class Dataset:
     split_was_made: bool = False
 
     def __post_init__(self) -> None:
-        for a, b in combinations(_PARTS, 2):
-            if both := set(self._part(a).viewers) & set(self._part(b).viewers):
+        for a, b in combinations(PARTS, 2):
+            if both := set(self.split.part(a).viewers) & set(self.split.part(b).viewers):
                 raise ViewcastError(
                     f"The split of {self.traces.name} has viewer {min(both)!r} in both {a} and "
                     f"{b}. Each viewer belongs to one part."
                 )
-        parts, traces = list(map(self._part, _PARTS)), self.traces
+        parts, traces = [self.split.part(name) for name in PARTS], self.traces
         viewers = [viewer for part in parts for viewer in part.viewers]
         videos = [video for part in parts for video in part.videos or ()]
         for named, held in ((viewers, traces.viewers), (videos, traces.videos)):
@@ -158,9 +250,20 @@ class Dataset:
         content: StrPath | None = None,
         direction: str = "head",
     ) -> "Dataset":
-        """Read traces. With no split, a public dataset has its own, and others get a seeded one.
+        """Read traces and split them.
 
-        No command's `--seed` changes it, so that all of them hold out the same viewers.
+        Args:
+            source: Anything that `read_traces` takes, or a `Dataset`, which is returned as it is.
+            split: A `Split`, its file or a dict. By default a public dataset has its own, and
+                other traces get `Split.by_viewer`, so every job holds out the same viewers.
+            content: The folder that `analyze` wrote for these videos.
+            direction: "head", or "gaze" to follow the recorded gaze.
+
+        Returns:
+            The dataset.
+
+        Raises:
+            ViewcastError: A file cannot be read, or the split does not fit the traces.
         """
         if isinstance(source, Dataset):
             if split is not None or content is not None or direction != "head":
@@ -200,6 +303,17 @@ class Dataset:
         """For a run's record and a leaderboard: the source's name, without its folder."""
         return Path(self.traces.name).stem
 
+    @property
+    def has_published_split(self) -> bool:
+        """Whether it has a public dataset's name and split, so that published figures compare."""
+
+        def members(split: Split) -> list[tuple[set[str], set[str]]]:
+            parts = map(split.part, PARTS)
+            return [(set(part.viewers), set(part.videos or ())) for part in parts]
+
+        published = published_split(self.name)
+        return published is not None and members(Split.read(published)) == members(self.split)
+
     @cached_property
     def checksum(self) -> str:
         """Differs for any other traces, split or content."""
@@ -216,20 +330,13 @@ class Dataset:
 
     def viewings(self, part: PartName) -> dict[str, list[Viewing]]:
         """The part's viewings, by video."""
-        wanted = self._part(part)
+        wanted = self.split.part(part)
         if part == "train":
             chosen = self.training_viewers.select(wanted.videos)
         else:
             chosen = self.traces.select(wanted.videos, wanted.viewers)
         if not len(chosen):
-            raise ViewcastError(
-                f"{self.traces.name} has none of the split's {part} viewers and videos. "
-                + (
-                    "It needs three viewers or more."
-                    if self.split_was_made
-                    else "Is it the right split?"
-                )
-            )
+            raise self._empty_part(part)
         return {video: chosen.viewings(video) for video in chosen.videos}
 
     def held_out(self, part: PartName) -> Iterator[Viewing]:
@@ -237,7 +344,7 @@ class Dataset:
 
         That is the part's viewings and, where the split keeps videos from training, all of theirs.
         """
-        wanted, trained = self._part(part), self.split.train.videos
+        wanted, trained = self.split.part(part), self.split.train.videos
         for video in self.traces.videos:
             if wanted.videos is None or video in wanted.videos:
                 is_new = trained is not None and video not in trained
@@ -248,7 +355,7 @@ class Dataset:
         """The video's training viewers: all, or a seeded choice of `size`."""
         earlier, named = self.training_viewers, self.split.train.viewers
         if named and not len(earlier) and set(named).isdisjoint(self.traces.viewers):
-            self.viewings("train")  # Raises: the split's ids match no viewer.
+            raise self._empty_part("train")
         viewings = earlier.viewings(video) if video in earlier.videos else []
         if size is not None:
             rng = np.random.default_rng([seed, *video.encode()])
@@ -259,9 +366,16 @@ class Dataset:
         """The content of the one video that these viewings are of."""
         return content_for(self.content, viewings)
 
-    def _part(self, name: PartName) -> Part:
-        part: Part = getattr(self.split, name)
-        return part
+    def training_viewings(self) -> list[Viewing]:
+        """All that a model learns from."""
+        return [viewing for video in self.viewings("train").values() for viewing in video]
+
+    def _empty_part(self, part: PartName) -> ViewcastError:
+        made = self.split_was_made
+        cure = "It needs three viewers or more." if made else "Is it the right split?"
+        return ViewcastError(
+            f"{self.traces.name} has none of the split's {part} viewers and videos. {cure}"
+        )
 
     @cached_property
     def training_viewers(self) -> Traces:

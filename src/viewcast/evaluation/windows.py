@@ -1,5 +1,6 @@
 """The benchmark's windows: a forecast every second from 6 s on, with 3 s before and 5 s after."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,7 +17,8 @@ Moments = list[tuple[Viewing, Ints]]
 """Viewings, each with the indices of the samples that forecasts start from."""
 
 _FIRST_FORECAST_STEP = 30
-_FEWEST_SPREAD = 3
+_FEWEST_KEPT_MOMENTS = 3
+"""A video that would keep fewer moments than this in a sample counts as short."""
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -38,28 +40,32 @@ def part_windows(dataset: Dataset, part: PartName, most: int | None = None) -> d
         video: [(viewing, benchmark_presents(viewing)) for viewing in viewings]
         for video, viewings in dataset.viewings(part).items()
     }
-    seconds = [
-        np.unique(np.concatenate([viewing.steps[at] for viewing, at in moments]))
-        for moments in videos.values()
-    ]
     total = sum(len(at) for moments in videos.values() for _, at in moments)
     if not total:
         raise ViewcastError(
             f"{dataset.traces.name} has no window to score: its {part} viewers need 8.2 s without "
             "a gap, ending 11 s or more into the video."
         )
-    # Whole moments are kept or dropped, so that their viewers share the encoding of its maps.
-    every, passed, windows = -(-total // (most or total)), 0, {}
-    for number, ((video, moments), steps) in enumerate(zip(videos.items(), seconds, strict=True)):
-        # Short videos of one length would otherwise all be sampled at the same second.
-        is_short = len(steps) < _FEWEST_SPREAD * every
-        first = int(number * _GOLDEN_RATIO % 1 * every) if is_short else -passed % every
-        kept = steps[first::every]
-        passed += len(steps)
-        chosen = [(viewing, at[np.isin(viewing.steps[at], kept)]) for viewing, at in moments]
-        if len(kept):
-            windows[video] = [(viewing, at) for viewing, at in chosen if len(at)]
-    return windows
+    return _thinned(videos, every=math.ceil(total / (most or total)))
+
+
+def _thinned(videos: dict[str, Moments], every: int) -> dict[str, Moments]:
+    """Keep one moment in `every`, with all its viewers, who then share the encoding of its maps."""
+    thinned = {}
+    moments_before = 0
+    for number, (video, moments) in enumerate(videos.items()):
+        steps = np.unique(np.concatenate([viewing.steps[at] for viewing, at in moments]))
+        if len(steps) < _FEWEST_KEPT_MOMENTS * every:
+            # Short videos of one length would otherwise all be sampled at the same second.
+            first = int(number * _GOLDEN_RATIO % 1 * every)
+        else:
+            first = -moments_before % every  # The count runs on from the video before.
+        moments_before += len(steps)
+        kept_steps = steps[first::every]
+        chosen = [(viewing, at[np.isin(viewing.steps[at], kept_steps)]) for viewing, at in moments]
+        if len(kept_steps):
+            thinned[video] = [(viewing, at) for viewing, at in chosen if len(at)]
+    return thinned
 
 
 def in_groups(moments: Moments, most: int = 1024) -> Iterator[Moments]:

@@ -13,9 +13,9 @@ from viewcast.cli.options import (
     JsonOption,
     MaxWindowsOption,
     ModelsOption,
-    Part,
     PartOption,
     ReportOption,
+    ScoredPart,
     SeedOption,
     SplitOption,
     TracesArgument,
@@ -33,7 +33,7 @@ def evaluate(
         list[Path] | None,
         typer.Option(metavar="FILE", help="A table of forecasts made elsewhere. Repeatable."),
     ] = None,
-    part: PartOption = Part.TEST,
+    part: PartOption = ScoredPart.TEST,
     audience_size: Annotated[
         int | None, typer.Option(min=0, help="Give models only this many earlier viewers.")
     ] = None,
@@ -66,7 +66,7 @@ def evaluate(
         source,
         models or ([] if forecasts else ["crowd", "last-pose"]),
         split=split,
-        part="val" if part is Part.VAL else "test",
+        part="val" if part is ScoredPart.VAL else "test",
         forecasts=forecasts or (),
         content=content,
         direction=direction.value,

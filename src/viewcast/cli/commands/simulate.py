@@ -12,9 +12,9 @@ from viewcast.cli.options import (
     DirectionOption,
     JsonOption,
     ModelsOption,
-    Part,
     PartOption,
     ReportOption,
+    ScoredPart,
     SeedOption,
     SplitOption,
     TracesArgument,
@@ -40,7 +40,7 @@ def simulate(
     video: VideoOption = None,
     split: SplitOption = None,
     models: ModelsOption = None,
-    part: PartOption = Part.TEST,
+    part: PartOption = ScoredPart.TEST,
     buffer: Annotated[
         float, typer.Option(help="Most seconds buffered. uniform and plan always keep 40.")
     ] = 40.0,
@@ -74,7 +74,7 @@ def simulate(
         models or ["crowd", "last-pose"],
         video=video,
         split=split,
-        part="val" if part is Part.VAL else "test",
+        part="val" if part is ScoredPart.VAL else "test",
         buffer_s=buffer,
         fov=parse_fov(fov),
         tiles=None if tiles is None else parse_tiles(tiles),
