@@ -27,6 +27,8 @@ BUNDLED = Path(__file__).parent / "weights"
 class TrainingRecord(BaseModel):
     datasets: list[str] = []
     preset: str = ""
+    settings: dict[str, Any] = {}
+    """Those that differ from the preset's."""
     started_from: str | None = None
     teachers: int = 0
     seed: int = 0

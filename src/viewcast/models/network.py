@@ -37,6 +37,8 @@ class Recipe(BaseModel):
     """Decay of the running average of the weights, which is what gets scored and kept."""
     mixed_precision: bool = False
     """bfloat16, on hardware that has it."""
+    validate_every: int | None = Field(default=None, gt=0)
+    """Steps between validations. By default, after each eighth of the budget."""
 
 
 class Preset(Recipe):
@@ -71,6 +73,17 @@ class Network(nn.Module):
     signature: Signature = Signature()
     presets: ClassVar[dict[str, Preset]] = {"small": Preset()}
     """The first is the default."""
+    settings_with_content: ClassVar[dict[str, Any]] = {}
+    """Settings that apply by default when training is given content."""
+    settings_without_content: ClassVar[dict[str, Any]] = {}
+    """Settings that apply by default in an experiment that has no content."""
+    optional_parts: ClassVar[tuple[str, ...]] = ()
+    """Arguments that may differ from those of the run that is fine-tuned.
+
+    The weights that they add keep their initial values.
+    """
+    takes_teachers: ClassVar[bool] = False
+    """Whether `loss` can learn from other runs' forecasts, as `crowd`'s does."""
 
     def encode(self, **maps: Tensor) -> Tensor:
         """(moments, ...): all that depends on the video alone. `forward` gets it as `scene`."""

@@ -22,9 +22,18 @@ _SPREAD_PATHS = 20_000
 
 
 def save_run(
-    network: Network, config: RunConfig, windows: ValidationWindows, batch: Arrays, folder: Path
+    network: Network,
+    config: RunConfig,
+    windows: ValidationWindows,
+    batch: Arrays,
+    folder: Path,
+    export: bool = True,
 ) -> None:
-    """Complete `config` from the network, and write the folder whole or not at all."""
+    """Complete `config` from the network, and write the folder whole or not at all.
+
+    The network ends on the CPU. Without `export` no ONNX is written, and the run opens only in
+    PyTorch.
+    """
     config = config.model_copy(
         update={
             "signature": network.signature,
@@ -35,11 +44,13 @@ def save_run(
             "checksums": {},
         }
     )
+    network.cpu()
     with atomic_folder(folder, CHECKPOINT if (folder / CHECKPOINT).exists() else CONFIG) as staged:
         weights = {name: value.contiguous().clone() for name, value in network.state_dict().items()}
         (staged / WEIGHTS).write_bytes(save(weights))
-        tensors = {name: torch.as_tensor(values) for name, values in batch.items()}
-        export_onnx(network, tensors, staged / GRAPH, config.model_dump_json())
+        if export:
+            tensors = {name: torch.as_tensor(values) for name, values in batch.items()}
+            export_onnx(network, tensors, staged / GRAPH, config.model_dump_json())
         config.checksums = {path.name: checksum(path) for path in sorted(staged.iterdir())}
         (staged / CONFIG).write_text(config.model_dump_json(indent=1), encoding="utf-8")
         (staged / CARD).write_text(_card(config), encoding="utf-8")
@@ -57,9 +68,10 @@ def fit_spread(model: Model, windows: ValidationWindows) -> Spread | None:
 
 def _card(config: RunConfig) -> str:
     training = config.training
+    changes = ", ".join(f"{name}={value}" for name, value in training.settings.items())
     facts = {
         "Parameters": f"{config.parameters:,}",
-        "Preset": training.preset,
+        "Preset": f"{training.preset}, with {changes}" if changes else training.preset,
         "Started from": training.started_from or "random weights",
         "Traces": f"training viewers of {', '.join(training.datasets)}",
         "Maps": "none" if config.maps == NO_MAPS else f"`{config.maps}`; other kinds are refused",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -64,6 +64,11 @@ class Crowd(Network):
             moments_per_draw=128,
         )
     }
+    # Content matters most to a video's first viewers, so more windows get a thin audience.
+    settings_with_content: ClassVar[dict[str, Any]] = {"content": True, "thin_audience": 0.8}
+    optional_parts = ("content",)
+    takes_teachers = True
+
     blob_origin: Tensor
     blob_scale: Tensor
     pitch_carry: Tensor
