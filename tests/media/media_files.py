@@ -87,12 +87,12 @@ def box(name, *payloads):
     return struct.pack(">I4s", 8 + sum(map(len, payloads)), name) + b"".join(payloads)
 
 
-def add_boxes(path, parent, boxes):
-    """Append boxes inside `parent`, in a one-track MP4 whose header is at its end."""
+def add_boxes(path, parent, boxes, last_track=False):
+    """Append boxes inside `parent`, in the first or last track of an MP4 whose header ends it."""
     data = bytearray(path.read_bytes())
     at = data.rindex(b"moov")
     for name in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", parent):
-        at = data.index(name, at)
+        at = data.rindex(name) if last_track and name == b"trak" else data.index(name, at)
         (size,) = struct.unpack_from(">I", data, at - 4)
         struct.pack_into(">I", data, at - 4, size + len(boxes))
         if name == parent:

@@ -26,6 +26,12 @@ class Surface(StrEnum):
     VR180 = "vr180"
 
 
+class AmbisonicConvention(StrEnum):
+    AMBIX = "ambix"
+    FUMA = "fuma"
+    N3D = "n3d"
+
+
 MediaArgument = Annotated[
     list[Path], typer.Argument(metavar="MEDIA", help="Videos, or folders of them.")
 ]
@@ -45,6 +51,10 @@ SurfaceOption = Annotated[
         help="How an eye covers the sphere: equirectangular, cubemap (3 × 2), eac (YouTube's) or "
         "vr180. Default: by tags, or equirectangular.",
     ),
+]
+AmbisonicsOption = Annotated[
+    AmbisonicConvention | None,
+    typer.Option(help="Read a track of four or more channels as this. Default: by tags."),
 ]
 BackboneOption = Annotated[
     str | None, typer.Option(help="The ViT's hub name or folder. Default: facebook/dinov2-small.")

@@ -1,4 +1,4 @@
-"""A picture's colour tags, and HDR10's static metadata."""
+"""A picture's colour tags, HDR10's static metadata, and tone mapping."""
 
 import struct
 from dataclasses import dataclass
@@ -12,6 +12,21 @@ _PQ, _HLG = 16, 18
 _MASTERING_DISPLAY = struct.Struct("=22i")
 _CHROMATICITY_UNITS = 50_000
 _LUMINANCE_UNITS = 10_000
+
+# FFmpeg expressions for the light in cd/m² of the signal in variable 0, by ITU-R BT.2100. HLG is
+# shown as on a display of 1,000 cd/m².
+_LIGHT = {
+    _PQ: "st(0,pow(ld(0),1/78.84375));"
+    "st(0,10000*pow(max(ld(0)-0.8359375,0)/(18.8515625-18.6875*ld(0)),1/0.1593017578125))",
+    _HLG: "st(0,1000*pow(if(lt(ld(0),0.5),ld(0)*ld(0)/3,"
+    "(exp((ld(0)-0.55991073)/0.17883277)+0.28466892)/12),1.2))",
+}
+_REFERENCE_WHITE = 203  # In cd/m², by ITU-R BT.2408.
+_BT709 = 1
+_BT2020_TO_BT709 = (
+    "rr=1.6605:rg=-0.5876:rb=-0.0728:gr=-0.1246:gg=1.1329:gb=-0.0083:"
+    "br=-0.0182:bg=-0.1006:bb=1.1187"
+)
 
 
 class ColourTags(NamedTuple):
@@ -78,3 +93,22 @@ def _mastering_display(side_data: bytes) -> tuple[int, ...] | None:
         *(round(value * _CHROMATICITY_UNITS) for value in green + blue + red + white),
         *(round(value * _LUMINANCE_UNITS) for value in (most, least)),
     )
+
+
+def tone_mapping(colour: ColourTags) -> list[tuple[str, str]]:
+    """FFmpeg filters that turn HDR into BT.709, as RGB.
+
+    Light up to half of the reference white is kept, and all above it is eased into the other half.
+    The scaler's own tone mapping needs seconds to start, and stripes a picture that it resizes.
+    """
+    eased = f"st(0,ld(0)/{_REFERENCE_WHITE});if(lt(ld(0),0.5),ld(0),1-0.25/ld(0))"
+    linear = f"'st(0,val/65535);{_LIGHT[colour.color_trc]};{eased}*65535'"
+    display_gamma = "'pow(val/65535,1/2.4)*65535'"
+    filters = [("format", "gbrp16le"), ("lutrgb", f"r={linear}:g={linear}:b={linear}")]
+    if colour.color_primaries != _BT709:
+        filters.append(("colorchannelmixer", _BT2020_TO_BT709))
+    return [
+        *filters,
+        ("lutrgb", f"r={display_gamma}:g={display_gamma}:b={display_gamma}"),
+        ("setparams", "color_primaries=bt709:color_trc=bt709"),
+    ]

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import av
 from av.container import InputContainer
-from av.stream import Stream
+from av.stream import Discard, Stream
 
 from viewcast.errors import ViewcastError
 from viewcast.media.boxes import boxes_in
@@ -96,6 +96,9 @@ def start_s(container: InputContainer) -> float:
 
 def read_packets(path: Path, container: InputContainer, stream: Stream) -> Iterator[Packet]:
     """The stream's packets, the last of which flushes its decoder. A missing end is an error."""
+    for other in container.streams:
+        if other.index != stream.index:
+            other.discard = Discard.all  # Its bytes are then not read at all.
     reached_s = 0.0
     for packet in container.demux(stream):
         if packet.pts is not None and packet.time_base:

@@ -8,14 +8,12 @@ from av.filter import Graph
 from av.filter.context import FilterContext
 from av.video.frame import PictureType
 
-from viewcast.media.colour import ColourTags
+from viewcast.media.colour import ColourTags, tone_mapping
 from viewcast.media.container import as_fraction
 from viewcast.media.geometry import EYES_ACROSS_AND_DOWN, Geometry
 
 Filter = tuple[str, str]
 """An FFmpeg filter's name and its arguments."""
-
-_TONE_MAPPING = "out_transfer=bt709:out_primaries=bt709:intent=perceptual"
 
 
 def bit_depth(pixel_format: str) -> int:
@@ -164,13 +162,15 @@ class Converter:
 
     def _scale(self, frame: av.VideoFrame, width: int, height: int) -> list[Filter]:
         """FFmpeg's scaler hands on a frame that is already as asked."""
-        arguments = [f"{width}:{height}:flags={self._scaling}"]
-        tone_mapped = ColourTags.of(frame).is_hdr and bit_depth(self.pixel_format) <= 8
+        colour = ColourTags.of(frame)
+        resize = f"{width}:{height}:flags={self._scaling}"
+        filters: list[Filter] = []
+        tone_mapped = colour.is_hdr and bit_depth(self.pixel_format) <= 8
         if tone_mapped:
-            arguments.append(_TONE_MAPPING)
+            filters = [("scale", resize), *tone_mapping(colour)]
         if not av.VideoFormat(self.pixel_format).is_rgb:
-            arguments.append("out_range=tv")
+            resize += ":out_range=tv"
             if tone_mapped or frame.format.is_rgb or frame.format.has_palette:
-                wide_gamut = ColourTags.of(frame).is_hdr and not tone_mapped
-                arguments.append(f"out_color_matrix={'bt2020' if wide_gamut else 'bt709'}")
-        return [("scale", ":".join(arguments)), ("format", self.pixel_format)]
+                matrix = "bt2020" if colour.is_hdr and not tone_mapped else "bt709"
+                resize += f":out_color_matrix={matrix}"
+        return [*filters, ("scale", resize), ("format", self.pixel_format)]

@@ -22,7 +22,7 @@ from viewcast.media.content import (
 from viewcast.media.geometry import PROJECTIONS
 from viewcast.media.saliency.method import CLIP_STEPS, SaliencyMethod
 from viewcast.media.saliency.motion import MotionSaliency
-from viewcast.media.sound import Track, find_track, sound_beside, step_covariances
+from viewcast.media.sound import SoundField, find_sound_field, sound_beside, step_covariances
 from viewcast.media.video import NoVideoError, Video
 
 _AUDIO_CHUNK_STEPS = 100
@@ -92,16 +92,16 @@ def _vit(backbone: str | None, head: str | None, _weights_stamp: str) -> Salienc
     return VitSaliency(backbone, head)
 
 
-def _choose_track(path: Path, settings: Settings) -> Track | str:
+def _choose_track(path: Path, settings: Settings) -> SoundField | str:
     if settings.audio:
-        track = find_track(Path(settings.audio), settings.ambisonics)
+        track = find_sound_field(Path(settings.audio), settings.ambisonics)
         if isinstance(track, str):
             raise ViewcastError(f"{settings.audio} gives no direction: {track}.")
         return track
     reasons = []
     for candidate in (path, *sound_beside(path)):
-        track = find_track(candidate, settings.ambisonics)
-        if isinstance(track, Track):
+        track = find_sound_field(candidate, settings.ambisonics)
+        if isinstance(track, SoundField):
             return track
         reasons.append(track if candidate == path else f"in {_name(candidate)} beside it, {track}")
     return "; ".join(reasons)
@@ -127,7 +127,7 @@ def _write_pictures(
         advance(min(writer.lengths["saliency"] / max(video.expected_steps, 1), 1))
 
 
-def _write_audio(writer: ContentWriter, track: Track, path: Path) -> None:
+def _write_audio(writer: ContentWriter, track: SoundField, path: Path) -> None:
     """As many maps as the video has steps, or as the sound has if it stands alone."""
     steps = writer.lengths.get("saliency")
     covariances = step_covariances(track)
@@ -166,7 +166,7 @@ def extract(
         if video:
             _write_pictures(writer, video, settings, advance)
             notes.append(f"{video.projection} video")
-        if isinstance(track, Track):
+        if isinstance(track, SoundField):
             _write_audio(writer, track, path)
             beside = "" if track.path == path else f" from {_name(track.path)}"
             notes.append(f"{track.convention} audio{beside}")
