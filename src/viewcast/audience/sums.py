@@ -2,22 +2,25 @@
 
 import copy
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from viewcast.datasets.reading import read_traces
-from viewcast.errors import ViewcastError
+from viewcast.audience.weighting import WeightedPath, weighted_paths
+from viewcast.errors import ViewcastError, check_format_version, option
 from viewcast.files import StrPath, atomic_file
 from viewcast.sphere.directions import Floats, Ints, to_yaw_pitch
 from viewcast.sphere.harmonics import ORDERS, Complexes, harmonics, on_ring, yaw_rad
 from viewcast.sphere.mixture import Mixture, logistic_pdf
 from viewcast.traces.clock import RATE_HZ
 from viewcast.traces.ids import as_ids, check_spelling
-from viewcast.traces.table import Traces
 from viewcast.traces.viewing import Viewing
+
+if TYPE_CHECKING:
+    from viewcast.traces.table import Traces
 
 FORMAT_VERSION = 1
 MAX_SPAN_STEPS = 12 * 3600 * RATE_HZ
@@ -38,10 +41,24 @@ class Revision:
 
 
 class Audience:
-    """One video's earlier viewers. Its size depends on the video's length alone."""
+    """One video's earlier viewers. Its size depends on the video's length alone.
+
+    Args:
+        video: The video's id. The audience starts with nobody, to `add` to.
+
+    Attributes:
+        viewers: How many viewers were added.
+        first_step: The 0.2 s step of media time that the first row of `sums` stands for.
+        sums: (steps, 9 bands of pitch, 9 orders k): the viewers' e^(ik·yaw), summed.
+
+    Example:
+        >>> from viewcast.synthetic.viewers import generate_traces
+        >>> traces = generate_traces(videos=1, viewers=6, seconds=5)
+        >>> Audience.from_traces(traces).viewers
+        6
+    """
 
     def __init__(self, video: str = "") -> None:
-        """An audience of nobody, to `add` to."""
         self.video = video
         self.viewers = 0
         self.first_step = 0
@@ -51,78 +68,148 @@ class Audience:
     def __repr__(self) -> str:
         return f"<Audience of {self.video!r}: {self.viewers} viewers, {len(self.sums) / RATE_HZ} s>"
 
+    @property
+    def steps(self) -> range:
+        """The 0.2 s steps of media time that `sums` covers."""
+        return range(self.first_step, self.first_step + len(self.sums))
+
+    def viewers_per_step(self) -> Ints:
+        """How many viewers were watching at each of `steps`."""
+        viewers: Ints = np.rint(self.sums[..., 0].real.sum(axis=1)).astype(np.int64)
+        return viewers
+
     @classmethod
     def from_traces(
         cls, traces: Any, video: str | None = None, exclude: Iterable[str] = ()
     ) -> "Audience":
-        """Sum the viewers of `video`, less those in `exclude`. One-video tables need no id.
+        """Sum the viewers of one video.
 
-        `traces` is anything that `read_traces` takes.
+        Args:
+            traces: Anything that `read_traces` takes.
+            video: The video's id. Traces of a single video need none.
+            exclude: The ids of viewers to leave out.
+
+        Raises:
+            ViewcastError: The traces cannot be read, or lack the video.
         """
+        from viewcast.datasets.reading import read_traces  # A forecast needs no reader.
+
         traces = read_traces(traces)
         if video is None and len(traces.videos) != 1:
-            raise ViewcastError(f"{traces.name} has {len(traces.videos)} videos. Pass video=...")
+            raise ViewcastError(
+                f"{traces.name} has {len(traces.videos)} videos. Pass {option('video')}"
+            )
         audience = cls(traces.videos[0] if video is None else str(video))
         if left_out := set(as_ids(exclude)):
             check_spelling("exclude", left_out, traces.viewers, traces.name)
         return audience.add(v for v in traces.viewings(audience.video) if v.viewer not in left_out)
 
-    def add(self, viewings: Traces | Iterable[Viewing]) -> "Audience":
-        """Add viewings, or a table's viewings of this video. Trackers see them at once."""
-        if isinstance(viewings, Traces):
+    def add(self, viewings: "Traces | Iterable[Viewing]") -> "Audience":
+        """Add the viewers of one log or post, in place. Trackers see them at once.
+
+        A viewer's replays share one viewer's weight at each moment. Any two minutes or more in
+        which the view stood still are left out, as nobody was wearing the headset.
+
+        Args:
+            viewings: Viewings, or `Traces`, of which this video's are taken.
+
+        Returns:
+            This audience.
+
+        Raises:
+            ViewcastError: The audience would span over 12 hours.
+        """
+        if not isinstance(viewings, Iterable):
             viewings = viewings.viewings(self.video)
-        self._accumulate(joining := list(viewings), 1)
-        self.viewers += len(joining)
+        return self.add_paths(weighted_paths(viewings))
+
+    def add_paths(self, paths: Sequence[WeightedPath]) -> "Audience":
+        """`add`, for viewers whose samples have their weights already."""
+        self._accumulate(paths, 1)
+        self.viewers += len(paths)
         return self
 
     def without(self, viewings: Iterable[Viewing], steps: range | None = None) -> "Audience":
-        """A copy less these viewings, which must have been added. It may keep only some `steps`."""
-        remaining, leaving = copy.copy(self), list(viewings)
-        remaining.viewers -= len(leaving)
+        """A copy with some viewers taken out.
+
+        Args:
+            viewings: All the viewings that were added for those viewers.
+            steps: The only 0.2 s steps that the copy needs, to save time. None keeps all.
+        """
+        return self.without_paths(weighted_paths(viewings), steps)
+
+    def without_paths(
+        self, paths: Sequence[WeightedPath], steps: range | None = None
+    ) -> "Audience":
+        """`without`, for viewers whose samples have their weights already."""
+        remaining = copy.copy(self)
+        remaining.viewers -= len(paths)
         if steps is not None:
             remaining.first_step = max(steps.start, self.first_step)
             rows = (max(step - self.first_step, 0) for step in (steps.start, steps.stop))
             remaining.sums = self.sums[slice(*rows)]
-            cuts = (v.cut(slice(*v.steps.searchsorted([steps.start, steps.stop]))) for v in leaving)
-            leaving = [viewing for viewing in cuts if len(viewing.steps)]
+            cuts = (path.within(steps) for path in paths)
+            paths = [cut for cut in cuts if len(cut.steps)]
         remaining.sums = remaining.sums.copy()
-        remaining._accumulate(leaving, -1)
+        remaining._accumulate(paths, -1)
         # Rounding leaves a faint trace of a viewer where nobody else was.
-        remaining.sums[remaining.sums[..., 0].real.sum(axis=1) < 0.5] = 0
+        remaining.sums[remaining.viewers_per_step() < 1] = 0
         return remaining
 
     def merge(self, *others: "Audience") -> "Audience":
-        """A new audience holding this one's viewers and the others', such as another shard's."""
+        """A new audience with this one's viewers and the others'.
+
+        Args:
+            *others: Audiences of the same video, such as those of other shards.
+
+        Raises:
+            ViewcastError: One is of another video.
+        """
         merged = Audience(self.video)
         for part in (self, *others):
             if part.video != self.video:
                 raise ViewcastError(f"Cannot merge audiences of {self.video!r} and {part.video!r}.")
             merged.viewers += part.viewers
             if len(part.sums):
-                merged._reach(part.first_step, part.first_step + len(part.sums))
+                merged._reach(part.steps.start, part.steps.stop)
                 start = part.first_step - merged.first_step
                 merged.sums[start : start + len(part.sums)] += part.sums
         return merged
 
     def save(self, path: StrPath) -> None:
-        with atomic_file(path) as staged, staged.open("wb") as file:
-            header = [FORMAT_VERSION, self.viewers, self.first_step]
-            np.savez(file, header=header, video=self.video, sums=self.sums)
+        """Write the sums to a file that other users of the machine cannot read.
+
+        Args:
+            path: The file, usually named `.npz`.
+        """
+        with atomic_file(path, private=True) as staged, staged.open("wb") as file:
+            np.savez(file, **self.to_arrays())
 
     @classmethod
     def load(cls, path: StrPath) -> "Audience":
-        """Open what `save` wrote. For a folder of many videos, use `Catalogue`."""
-        try:
-            with np.load(path, allow_pickle=False) as stored:
-                version, *header = stored["header"].tolist()
-                if version == FORMAT_VERSION:
-                    audience = cls(str(stored["video"]))
-                    audience.viewers, audience.first_step = header
-                    audience.sums = stored["sums"].reshape(-1, _BANDS, len(ORDERS))
-                    return audience
-        except (ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile):
-            raise ViewcastError(f"{path} is damaged, or is no audience. Build it again.") from None
-        raise ViewcastError(f"{path} has the newer format {version}. Upgrade viewcast to open it.")
+        """Open what `save` wrote. For a folder of many videos, use `Catalogue`.
+
+        Args:
+            path: The file.
+
+        Raises:
+            ViewcastError: It is damaged, or a later release wrote it.
+        """
+        with stored_arrays(path) as arrays:
+            return cls.from_arrays(arrays)
+
+    def to_arrays(self) -> dict[str, Any]:
+        """What an audience's file holds."""
+        header = [FORMAT_VERSION, self.viewers, self.first_step]
+        return {"header": header, "video": self.video, "sums": self.sums}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> "Audience":
+        """The inverse of `to_arrays`."""
+        audience = cls(str(arrays["video"]))
+        _, audience.viewers, audience.first_step = arrays["header"].tolist()
+        audience.sums = arrays["sums"].reshape(-1, _BANDS, len(ORDERS))
+        return audience
 
     def window_sums(self, after: Ints, until: Ints, channels: Ints) -> Complexes:
         """(..., 9): each channel summed over the steps in (after, until], in constant time."""
@@ -173,13 +260,14 @@ class Audience:
         np.cumsum(pairs, axis=0, out=pairs)
         return totals.reshape(-1, totals.shape[-1]), np.arange(len(totals)) * len(moments)
 
-    def _accumulate(self, viewings: list[Viewing], sign: int) -> None:
-        if viewings:
-            self._reach(min(v.steps[0] for v in viewings), max(v.steps[-1] for v in viewings) + 1)
-        for viewing in viewings:
-            rows = viewing.steps - self.first_step
+    def _accumulate(self, paths: Sequence[WeightedPath], sign: int) -> None:
+        if paths:
+            self._reach(min(p.steps[0] for p in paths), max(p.steps[-1] for p in paths) + 1)
+        for path in paths:
+            steps, terms = _terms(path, sign)
+            rows = steps - self.first_step
             unbroken = rows[-1] - rows[0] == len(rows) - 1
-            self.sums[slice(rows[0], rows[-1] + 1) if unbroken else rows] += _terms(viewing, sign)
+            self.sums[slice(rows[0], rows[-1] + 1) if unbroken else rows] += terms
         self.revision = Revision()
         self.__dict__.pop("_running_totals", None)
 
@@ -198,10 +286,27 @@ class Audience:
             self.first_step = int(start)
 
 
-def _terms(viewing: Viewing, sign: int) -> Complexes:
-    """What one viewing adds at each of its steps."""
-    band = np.interp(to_yaw_pitch(viewing.directions)[1], BAND_PITCHES, np.arange(_BANDS))
-    shares = sign * np.maximum(1 - np.abs(np.arange(_BANDS)[:, None] - band), 0)
-    waves = harmonics(yaw_rad(viewing.directions)).view(np.float32)
+@contextmanager
+def stored_arrays(path: StrPath) -> Iterator[Mapping[str, Any]]:
+    """Open an audience's file. Each array is read when it is asked for, inside the block."""
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            check_format_version(path, int(arrays["header"][0]), FORMAT_VERSION)
+            yield arrays
+    except ViewcastError:
+        raise
+    except (ValueError, LookupError, EOFError, TypeError, zipfile.BadZipFile):
+        raise ViewcastError(f"{path} is damaged, or is no audience. Build it again.") from None
+
+
+def _terms(path: WeightedPath, sign: int) -> tuple[Ints, Complexes]:
+    """One viewer's steps, each once, and what the viewer adds at each."""
+    band = np.interp(to_yaw_pitch(path.directions)[1], BAND_PITCHES, np.arange(_BANDS))
+    weights = sign if path.weights is None else sign * path.weights
+    shares = weights * np.maximum(1 - np.abs(np.arange(_BANDS)[:, None] - band), 0)
+    waves = harmonics(yaw_rad(path.directions)).view(np.float32)
     terms: Floats = np.einsum("bn,nk->nbk", shares.astype(np.float32), waves, order="C")
-    return terms.view(np.complex64)
+    if path.weights is None:
+        return path.steps, terms.view(np.complex64)
+    steps, firsts = np.unique(path.steps, return_index=True)
+    return steps, np.add.reduceat(terms, firsts).view(np.complex64)

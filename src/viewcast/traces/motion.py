@@ -1,0 +1,139 @@
+"""Whether a path moves as a person's view does, and where its headset lay unworn.
+
+`benchmarks/head_motion.py` holds the limits against the public datasets. A view that is steered by
+a mouse or a finger rests for long and then jumps, so neither rest nor a single jump is a fault.
+"""
+
+from collections.abc import Iterable
+from enum import Enum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from viewcast.sphere.directions import Directions, Floats, great_circle_rad, to_yaw_pitch
+from viewcast.traces.clock import RATE_HZ
+from viewcast.traces.viewing import Viewing
+
+_FEWEST_STEPS = 10 * RATE_HZ
+"""Anything can happen in less time, so shorter paths are not judged."""
+_TOO_FAST_DEG_S = 225.0
+"""As a median, which is several times that of a restless head."""
+_TOO_SLOW_DEG_S = 10.0
+"""For the fastest tenth of the turning. People turn in bursts, typically of over 100.
+
+A player's own pan is as slow, so this is held only against logs with few rows a second. A frame
+number or a counter that is read as seconds gives one.
+"""
+_LONG_STEPS = 600 * RATE_HZ
+_TOO_SLOW_FOR_LONG_DEG_S = 25.0
+"""Over ten minutes, even a calm viewer makes some quick turns."""
+_WIDE_TURN_DEG = 30.0
+"""A head that gets this far from where it began has turned, and not merely swayed."""
+_AT_REST_DEG_S = 1e-3
+_RADIAN_SLACK = 0.01
+_LEAST_TURN_RAD = 0.3
+"""Below this, 17° in radians, a path is as like a still head's sway in degrees."""
+
+UNWORN_STEPS = 120 * RATE_HZ
+_UNWORN_WITHIN = np.radians(2.0)
+"""In each coordinate. It allows for a sensor's noise and drift, and for rounding to degrees."""
+
+
+class MotionFault(Enum):
+    """How a path differs from a person's. Each value is a clause for a message."""
+
+    TOO_FAST = f"the view turns at over {_TOO_FAST_DEG_S:g}°/s most of the time, as no head does"
+    TOO_SLOW = "the view turns far, but never as quickly as a head does"
+    LIKE_RADIANS = "the view keeps moving, but within a few degrees, as radians read as degrees do"
+
+
+def motion_fault(viewings: Viewing | Iterable[Viewing]) -> MotionFault | None:
+    """Test whether viewings, taken together, move as people's views do.
+
+    Args:
+        viewings: One viewing, or those of one log or post.
+
+    Returns:
+        The fault, or None if the motion could be a person's or lasts under 10 s in all.
+    """
+    viewings = [viewings] if isinstance(viewings, Viewing) else list(viewings)
+    speeds = np.concatenate([np.zeros(0), *map(_speeds_deg_s, viewings)])
+    if len(speeds) < _FEWEST_STEPS:
+        return None
+    usual_speed = np.median(speeds)
+    if usual_speed > _TOO_FAST_DEG_S:
+        return MotionFault.TOO_FAST
+    if usual_speed < _AT_REST_DEG_S:
+        return None
+    if _stays_within_radians(np.concatenate([viewing.directions for viewing in viewings])):
+        return MotionFault.LIKE_RADIANS
+    sparse = [viewing for viewing in viewings if viewing.between_rows is not None]
+    turns_far = any(_reach_deg(viewing) > _WIDE_TURN_DEG for viewing in sparse)
+    too_slow = _TOO_SLOW_DEG_S if len(speeds) < _LONG_STEPS else _TOO_SLOW_FOR_LONG_DEG_S
+    if turns_far and _burst_speed(speeds) < too_slow:
+        return MotionFault.TOO_SLOW
+    return None
+
+
+def _speeds_deg_s(viewing: Viewing) -> Floats:
+    turns = great_circle_rad(viewing.directions[1:], viewing.directions[:-1])
+    speeds: Floats = np.degrees(turns[np.diff(viewing.steps) == 1]) * RATE_HZ
+    return speeds
+
+
+def _burst_speed(speeds: Floats) -> float:
+    """The speed above which a tenth of the distance is covered. Time at rest does not lower it."""
+    ascending = np.sort(speeds)
+    covered = ascending.cumsum()
+    return float(ascending[covered.searchsorted(0.9 * covered[-1])])
+
+
+def _reach_deg(viewing: Viewing) -> float:
+    return float(np.degrees(great_circle_rad(viewing.directions, viewing.directions[:1]).max()))
+
+
+def _stays_within_radians(directions: Directions) -> bool:
+    """Whether the degrees of yaw and pitch have just the ranges that radians would."""
+    yaw, pitch = to_yaw_pitch(directions)
+    turn = 2 * np.pi
+    # Unity writes a pitch just above the horizon as nearly a whole turn.
+    off_level = np.minimum(np.abs(pitch), np.abs(np.abs(pitch) - turn))
+    yaw_fits = np.abs(yaw).max() < turn + _RADIAN_SLACK and np.ptp(yaw) > _LEAST_TURN_RAD
+    return bool(yaw_fits and off_level.max() < turn / 4 + _RADIAN_SLACK)
+
+
+def unworn_samples(directions: Directions) -> NDArray[np.bool_]:
+    """Which samples belong to two minutes or more in which the view stayed within 2°.
+
+    Args:
+        directions: One viewer's samples in the order played, through any replays.
+    """
+    unworn = np.zeros(len(directions), bool)
+    if not _may_hold_a_still_span(directions):
+        return unworn
+    span_starts = np.flatnonzero(_window_ranges(directions, UNWORN_STEPS) < _UNWORN_WITHIN)
+    for run in np.split(span_starts, np.flatnonzero(np.diff(span_starts) > 1) + 1):
+        if len(run):
+            unworn[run[0] : run[-1] + UNWORN_STEPS] = True
+    return unworn
+
+
+def _may_hold_a_still_span(directions: Directions) -> bool:
+    """A quick look: any still span holds four of these evenly spaced samples in a row."""
+    if len(directions) < UNWORN_STEPS:
+        return False
+    spaced = directions[:: UNWORN_STEPS // 4]
+    return bool((_window_ranges(spaced, 4) < _UNWORN_WITHIN).any())
+
+
+def _window_ranges(directions: Directions, length: int) -> Floats:
+    """The widest range of a coordinate within each run of `length` samples."""
+    highest = lowest = directions
+    covered = 1
+    while covered < length:
+        shift = min(covered, length - covered)
+        highest = np.maximum(highest[shift:], highest[:-shift])
+        lowest = np.minimum(lowest[shift:], lowest[:-shift])
+        covered += shift
+    ranges: Floats = (highest - lowest).max(axis=1)
+    return ranges
