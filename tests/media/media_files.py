@@ -64,7 +64,7 @@ def write_media(
             video = container.add_stream(
                 codec, rate, options or {"crf": "12", "preset": "veryfast"}
             )
-            video.height, video.width = pictures[0].shape[:2]
+            video.codec_context.height, video.codec_context.width = pictures[0].shape[:2]
             if times is not None:
                 video.codec_context.time_base = Fraction(1, 1000)
         if sound is not None:
@@ -80,6 +80,21 @@ def write_media(
             container.mux(video.encode(frame))
         if len(pictures):
             container.mux(video.encode(None))
+    return path
+
+
+def write_hdr(path, row, rows=32, transfer=16):
+    """One grey picture of 10-bit luma codes, tagged as BT.2020 with PQ (16) or HLG (18)."""
+    frame = av.VideoFrame(row.shape[1], rows, "yuv420p10le")
+    for plane, codes in zip(frame.planes, (row, 512, 512), strict=True):
+        np.frombuffer(plane, np.uint16).reshape(plane.height, -1)[:, : plane.width] = codes
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("ffv1", 5, width=frame.width, height=rows)
+        stream.codec_context.pix_fmt = frame.format.name
+        for tagged in (stream.codec_context, frame):
+            tagged.color_range, tagged.colorspace = 1, 9
+            tagged.color_primaries, tagged.color_trc = 9, transfer
+        container.mux(stream.encode(frame) + stream.encode(None))
     return path
 
 

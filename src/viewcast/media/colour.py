@@ -4,7 +4,7 @@ import struct
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from av import VideoFrame
+from av import VideoCodecContext, VideoFrame
 from av.sidedata.sidedata import Type
 
 _PQ, _HLG = 16, 18
@@ -40,6 +40,10 @@ class ColourTags(NamedTuple):
     @classmethod
     def of(cls, frame: VideoFrame) -> Self:
         return cls(*(int(getattr(frame, tag)) for tag in cls._fields))
+
+    def apply_to(self, target: VideoFrame | VideoCodecContext) -> None:
+        for tag, value in self._asdict().items():
+            setattr(target, tag, value)
 
     @property
     def is_hdr(self) -> bool:

@@ -3,7 +3,7 @@
 import io
 import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
@@ -84,6 +84,15 @@ class Fragment(NamedTuple):
     init: bytes
     media: bytes
     codec: str
+
+    def decode(self) -> Iterator[av.VideoFrame]:
+        """The segment's frames as a player shows them, decoded on one thread."""
+        # Without this option, FFmpeg would decode a picture just to describe the stream.
+        describing = {"skip_frame": "all"}
+        with av.open(io.BytesIO(self.init + self.media), "r", "mp4", describing) as container:
+            stream = container.streams.video[0]
+            stream.codec_context.options, stream.codec_context.thread_count = {}, 1
+            yield from container.decode(stream)
 
 
 class SegmentEncoder:
@@ -168,8 +177,7 @@ class SegmentEncoder:
         # PyAV's default, threads by slice, costs bits.
         encoder.thread_type, encoder.thread_count = "FRAME", self._threads
         encoder.codec_tag = self._codec.sample_entry.decode()
-        for tag, value in colour._asdict().items():
-            setattr(encoder, tag, value)
+        colour.apply_to(encoder)
         self._container.start_encoding()
         return stream
 

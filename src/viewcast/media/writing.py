@@ -1,4 +1,4 @@
-"""Writing pictures, and ambisonic sound with them, as an MP4 file. Needs PyAV."""
+"""Writing pictures, and ambisonic sound with them, as an MP4 file."""
 
 from collections.abc import Callable, Iterable
 from fractions import Fraction
@@ -39,7 +39,7 @@ def write_video(
             )
         for index, picture in enumerate(pictures):
             if index == 0:
-                video.height, video.width = picture.shape[:2]
+                video.codec_context.height, video.codec_context.width = picture.shape[:2]
             frame = av.VideoFrame.from_ndarray(picture, "rgb24")
             frame.pts, frame.time_base = index, Fraction(1, rate_hz)
             container.mux(video.encode(frame))

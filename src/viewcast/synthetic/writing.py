@@ -3,8 +3,9 @@
 from functools import partial
 from pathlib import Path
 
-from viewcast.errors import ViewcastError, require_extra
+from viewcast.errors import ViewcastError
 from viewcast.files import StrPath, atomic_folder
+from viewcast.media.writing import SAMPLE_RATE_HZ, write_video
 from viewcast.synthetic.rendering import render_pictures, render_sound
 from viewcast.synthetic.scene import Scene, generate_scenes
 from viewcast.synthetic.viewers import generate_traces
@@ -16,9 +17,6 @@ _MARKER = "GENERATED.txt"
 
 def write_scene(scene: Scene, path: StrPath, rows: int = 96, rate_hz: int = 5) -> None:
     """An equirectangular MP4 of rows × 2·rows, with a first-order track tagged as AmbiX."""
-    require_extra("media", "Writing video")
-    from viewcast.media.writing import SAMPLE_RATE_HZ, write_video
-
     if rows % 2 or not 16 <= rows <= 2048 or not 5 <= rate_hz <= 120:
         raise ViewcastError(
             f"Cannot draw {rows} rows at {rate_hz} Hz. Give an even height in 16..2048, at 5..120."
