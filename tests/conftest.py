@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+from object_store import _s3_server, bucket, s3_store  # noqa: F401
 
 from viewcast.cli import main
 

@@ -7,10 +7,11 @@ from importlib.util import find_spec
 from typing import Any
 
 _EXTRA_MODULES = {
-    "train": ("torch", "accelerate", "safetensors", "onnx", "onnxscript"),
+    "train": ("torch", "accelerate", "safetensors", "onnx", "onnxscript", "tensorboard"),
     "media": ("loky", "torch", "transformers"),
     "serve": ("fastapi", "uvicorn", "websockets", "prometheus_client"),
     "cluster": ("distributed",),
+    "storage": ("upath", "pyarrow"),
 }
 
 
