@@ -8,10 +8,13 @@ from viewcast.errors import ViewcastError
 if TYPE_CHECKING:
     from viewcast.adaptation.allocation import allocate as allocate
     from viewcast.adaptation.allocation import choose_rungs as choose_rungs
+    from viewcast.adaptation.encodes import Encode as Encode
     from viewcast.adaptation.loading import load_manifest as load_manifest
     from viewcast.audience.catalogue import Catalogue as Catalogue
     from viewcast.audience.sums import Audience as Audience
     from viewcast.datasets.reading import read_traces as read_traces
+    from viewcast.encoding.encoder import encode as encode
+    from viewcast.encoding.ladder import Rung as Rung
     from viewcast.encoding.tile_package import package as package
     from viewcast.evaluation.scoring import evaluate as evaluate
     from viewcast.forecasting.forecast import Forecast as Forecast
@@ -30,14 +33,17 @@ _HOMES = {
     "Audience": "audience.sums",
     "Catalogue": "audience.catalogue",
     "Content": "media.content",
+    "Encode": "adaptation.encodes",
     "Forecast": "forecasting.forecast",
     "Forecasts": "forecasting.forecast",
     "Predictor": "forecasting.predictor",
+    "Rung": "encoding.ladder",
     "Traces": "traces.table",
     "Tracker": "forecasting.tracker",
     "allocate": "adaptation.allocation",
     "analyze": "media.analysis",
     "choose_rungs": "adaptation.allocation",
+    "encode": "encoding.encoder",
     "evaluate": "evaluation.scoring",
     "load": "forecasting.loading",
     "load_manifest": "adaptation.loading",

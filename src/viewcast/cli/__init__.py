@@ -1,13 +1,17 @@
 """The `viewcast` command. Each module in `commands` adds its own through `register(app)`."""
 
+import logging
 import pkgutil
+import signal
 import sys
+import threading
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from viewcast.cli import commands
+from viewcast.cli.output import PrintableFormatter, echo
 from viewcast.cli.wording import as_flag
 from viewcast.errors import ViewcastError, worded_by
 
@@ -16,7 +20,7 @@ def _show_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        typer.echo(version("viewcast"))
+        echo(version("viewcast"))
         raise typer.Exit
 
 
@@ -43,9 +47,14 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if threading.current_thread() is threading.main_thread():
+        # A job that is told to stop then tidies up, as it does after Ctrl-C.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if logging.lastResort:
+        logging.lastResort.setFormatter(PrintableFormatter())
     try:
         with worded_by(as_flag):
             build_app()(arguments, prog_name="viewcast")
     except (ViewcastError, OSError) as error:
-        print(f"viewcast: {error}", file=sys.stderr)
+        echo(f"viewcast: {error}", err=True)
         sys.exit(1)

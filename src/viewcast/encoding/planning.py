@@ -1,0 +1,214 @@
+"""Everything that an encode will be, worked out and checked before a frame is encoded."""
+
+import hashlib
+import logging
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import av
+import numpy as np
+
+from viewcast.adaptation.encodes import (
+    FORMAT_VERSION,
+    Encode,
+    MapsPage,
+    maps_path,
+    parse_stored,
+    unpack_map,
+)
+from viewcast.audience.catalogue import Catalogue
+from viewcast.audience.publishing import (
+    MIN_VIEWERS,
+    publishable,
+    segment_viewers,
+    segments_to_update,
+)
+from viewcast.audience.sums import Audience
+from viewcast.encoding.attention import attention_of, heading_densities
+from viewcast.encoding.ladder import Ladder
+from viewcast.encoding.output_folder import NAME_DIGITS, OutputFolder
+from viewcast.encoding.quality_maps import expected_cost, quality_maps
+from viewcast.encoding.versions import MAX_VERSIONS
+from viewcast.errors import ViewcastError, option
+from viewcast.media.sound_tracks import SoundTrack, sound_tracks
+from viewcast.sphere.directions import Ints
+from viewcast.traces.clock import RATE_HZ
+
+logger = logging.getLogger(__name__)
+
+_OVERRUN_S, _OVERRUN_SHARE = 2.0, 0.02
+"""Players' clocks run on a little past a video's end."""
+_OUTLASTING_SHARE = 0.1
+"""A few broken clocks among many viewers do not make it another video's audience."""
+_ANOTHER_AUDIENCE_GAIN = 0.04
+"""Four more viewers cannot improve a whole video's maps by this share of its bits."""
+
+
+@dataclass(frozen=True, eq=False)
+class EncodePlan:
+    """One video's encode, ready to run.
+
+    Attributes:
+        ladder: The video and the encoder's settings.
+        video_id: The video's id in its audience.
+        tracks: Its sound.
+        audience: Its earlier viewers, which may be nobody.
+        maps: (segments, versions + 1, rows, cols) quantiser offsets.
+        viewers: (segments,) how many viewers each segment's maps were made from.
+        keep_ordinary: Whether an ordinary encode of the same size is kept too.
+        recipe: A hash of the source and the settings.
+        folder: The subfolder to write.
+        earlier: The published encode whose audience this one continues, if there is one.
+        expected_saving: The share of bits by which the maps should beat those of `earlier`.
+    """
+
+    ladder: Ladder
+    video_id: str
+    tracks: list[SoundTrack]
+    audience: Audience
+    maps: Ints
+    viewers: Ints
+    keep_ordinary: bool
+    recipe: str
+    folder: str
+    earlier: Encode | None
+    expected_saving: float
+
+    @property
+    def versions(self) -> int:
+        return int(self.maps.shape[1]) - 1
+
+
+def open_audience(source: Any, video_id: str) -> Audience:
+    """One video's audience, from any source that `encode` takes.
+
+    Raises:
+        ViewcastError: The source has no such video.
+    """
+    if source is None:
+        return Audience(video_id)
+    if isinstance(source, Audience):
+        return source
+    catalogue = source if isinstance(source, Catalogue) else Catalogue(source, keep_open=1)
+    try:
+        return catalogue[video_id]
+    except KeyError as error:
+        raise ViewcastError(f"{error} Name the video's id with {option('video')}.") from None
+
+
+def check_audience_fits(audience: Audience, ladder: Ladder) -> None:
+    """Refuse the audience of a longer video, whose viewers go on after this one's end."""
+    viewers = audience.viewers_per_step()
+    duration_s = float(ladder.duration_s)
+    first_late_step = math.ceil((duration_s * (1 + _OVERRUN_SHARE) + _OVERRUN_S) * RATE_HZ)
+    late = viewers[max(first_late_step - audience.first_step, 0) :]
+    if late.any() and late.max() >= _OUTLASTING_SHARE * viewers.max():
+        raise ViewcastError(
+            f"{ladder.video.path} lasts {duration_s:.1f} s, but the viewers of {audience.video!r} "
+            f"go on until {(audience.steps.stop - 1) / RATE_HZ:.1f} s. They watched another video "
+            "or another cut, or their time is not media time."
+        )
+
+
+def check_versions(versions: int) -> None:
+    if versions == 1 or not 0 <= versions <= MAX_VERSIONS:
+        raise ViewcastError(
+            f"{option('versions', versions)} is out of range. Give 2 to {MAX_VERSIONS}, "
+            "or 0 for no steering."
+        )
+
+
+def plan_encode(
+    ladder: Ladder,
+    output: OutputFolder,
+    audience: Audience,
+    video_id: str,
+    versions: int = 0,
+    keep_ordinary: bool = False,
+    ambisonics: str | None = None,
+) -> EncodePlan:
+    """Check the inputs and make the quality maps. Nothing is written.
+
+    Where `output` already holds this video, a segment keeps its maps until it has gained or lost
+    five viewers, so that comparing two encodes gives nobody's path away.
+    """
+    check_versions(versions)
+    check_audience_fits(audience, ladder)
+    tracks = sound_tracks(ladder.video, ambisonics)
+    segment_s, half_sphere = float(ladder.segment_s), ladder.video.half_sphere
+    maps = quality_maps(audience, segment_s, ladder.segments, versions, half_sphere)
+    viewers = segment_viewers(audience, segment_s, ladder.segments)
+    if audience.viewers and not viewers.any():
+        logger.warning(
+            "No moment of %r has %d viewers, and fewer could be identified from the encode. "
+            "It follows people's general habits instead.",
+            *(video_id, MIN_VIEWERS),
+        )
+
+    published = output.current()
+    earlier, expected_saving = _same_timeline(published, video_id, ladder), 0.0
+    has_changed = True
+    if earlier is not None:
+        old_maps, old_viewers = _stored_maps(output, earlier)
+        attention = attention_of(
+            heading_densities(publishable(audience), segment_s, ladder.segments)
+        )
+        old_cost, new_cost = (expected_cost(m[:, 0], attention) for m in (old_maps, maps))
+        held = ~segments_to_update(old_viewers, viewers)
+        if new_cost[held].sum() < (1 - _ANOTHER_AUDIENCE_GAIN) * old_cost[held].sum():
+            # The logs were replaced or corrected, and not added to.
+            held[:], earlier = False, None
+        held_versions = slice(None) if old_maps.shape == maps.shape else slice(1)
+        maps[held, held_versions] = old_maps[held, held_versions]
+        viewers[held] = old_viewers[held]
+        expected_saving = float((old_cost - new_cost)[~held].sum() / old_cost.sum())
+        has_changed = not held.all()
+
+    recipe = _recipe(ladder, (video_id, versions, keep_ordinary, ambisonics))
+    if published and published.recipe == recipe and not has_changed:
+        folder = published.folder
+    else:
+        # The published name is part of the new one, so that no name is ever used twice.
+        folder = _digest(recipe, maps.tobytes(), viewers.tobytes(), published and published.folder)
+    return EncodePlan(
+        *(ladder, video_id, tracks, audience, maps, viewers, keep_ordinary),
+        *(recipe, folder, earlier, expected_saving),
+    )
+
+
+def _same_timeline(published: Encode | None, video_id: str, ladder: Ladder) -> Encode | None:
+    """The published encode, if it cuts the same video into the same segments."""
+    if published is None:
+        return None
+    theirs = (published.video, published.segments, published.segment_s, published.half_sphere)
+    ours = (video_id, ladder.segments, float(ladder.segment_s), ladder.video.half_sphere)
+    return published if theirs == ours else None
+
+
+def _stored_maps(output: OutputFolder, encode: Encode) -> tuple[Ints, Ints]:
+    maps, viewers = [], []
+    for page in range(encode.pages):
+        path = f"{encode.folder}/{maps_path(page)}"
+        for segment in parse_stored(
+            MapsPage, output.read(path) or b"", f"{output}/{path}"
+        ).segments:
+            maps.append([unpack_map(text) for text in segment.maps])
+            viewers.append(segment.viewers)
+    return np.array(maps), np.array(viewers)
+
+
+def _recipe(ladder: Ladder, options: tuple[object, ...]) -> str:
+    with ladder.video.path.open("rb") as file:
+        source = hashlib.file_digest(file, "sha256").digest()
+    settings = (ladder.rungs, ladder.segment_frames, ladder.codec, ladder.preset)
+    # Another build of the encoder might write other headers, and a stream shares one set.
+    software = (FORMAT_VERSION, av.__version__)
+    return _digest(source, ladder.video.geometry, settings, options, software)
+
+
+def _digest(*parts: object) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part if isinstance(part, bytes) else repr(part).encode())
+    return digest.hexdigest()[:NAME_DIGITS]
