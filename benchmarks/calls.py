@@ -26,7 +26,7 @@ from viewcast.adaptation.formats.sabre import write_movie
 from viewcast.forecasting.loading import locate
 from viewcast.forecasting.runs import GRAPH
 from viewcast.logs.writing import write_traces
-from viewcast.simulation.bandwidth import read_networks
+from viewcast.simulation.network_files import read_networks
 from viewcast.sphere.directions import from_yaw_pitch, to_yaw_pitch
 from viewcast.sphere.viewport import Tiling
 from viewcast.synthetic.viewers import generate_traces

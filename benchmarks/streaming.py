@@ -20,7 +20,7 @@ from viewcast.adaptation.manifest import Manifest
 from viewcast.evaluation.splits import Dataset, Part
 from viewcast.models.observations import observe
 from viewcast.reports.simulation_tables import result_tables
-from viewcast.simulation.bandwidth import read_networks
+from viewcast.simulation.network_files import read_networks
 from viewcast.simulation.simulator import simulate
 
 

@@ -13,8 +13,9 @@ import viewcast as vc
 from viewcast.adaptation.loading import load_manifest
 from viewcast.adaptation.plans import make_plan
 from viewcast.evaluation.splits import Dataset
-from viewcast.simulation.bandwidth import Links, NetworkTrace, read_networks
+from viewcast.simulation.bandwidth import Links, NetworkTrace
 from viewcast.simulation.expected_shares import ForecastShares
+from viewcast.simulation.network_files import read_networks
 from viewcast.simulation.player import replay
 from viewcast.simulation.policies import Bola360, BufferAware, Planned, Pyramid, Uniform
 from viewcast.simulation.scores import score

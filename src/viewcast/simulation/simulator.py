@@ -18,8 +18,9 @@ from viewcast.forecasting.forecast import DEFAULT_FOV
 from viewcast.forecasting.loading import Models, load_models
 from viewcast.forecasting.predictor import Predictor
 from viewcast.media.content import Content
-from viewcast.simulation.bandwidth import Links, NetworkTrace, read_networks
+from viewcast.simulation.bandwidth import Links, NetworkTrace
 from viewcast.simulation.expected_shares import ForecastShares, true_shares
+from viewcast.simulation.network_files import read_networks
 from viewcast.simulation.player import replay
 from viewcast.simulation.policies import Bola360, BufferAware, Planned, Policy, Pyramid, Uniform
 from viewcast.simulation.results import Simulation, Timeline
