@@ -1,5 +1,9 @@
 import json
+import re
+from fractions import Fraction
+from itertools import pairwise
 
+import av
 import numpy as np
 import pytest
 
@@ -99,6 +103,8 @@ def test_an_mpd_with_a_timeline_and_byte_ranges(tmp_path):
     ("name", "content", "cause"),
     [
         ("a.json", "{", "not a manifest"),
+        ("a.json", {"Chunks": {}}, "formats that are read are Sabre360's JSON.*an MPD"),
+        ("a.m3u8", "#EXTM3U", "formats that are read"),
         ("a.json", MOVIE | {"format_version": 2, "bitrates_kbps": {}}, "newer format"),
         ("a.json", MOVIE | {"segment_sizes_bits": [[[1, 2], [1]]]}, "ragged"),
         ("a.json", MOVIE | {"segment_sizes_bits": [[[1, 2]] * 3]}, "tiles_x"),
@@ -127,3 +133,69 @@ def test_a_folder_by_video_id(tmp_path):
     library = ManifestLibrary(tmp_path)
     assert {video: m.tiles for video, m in library.items()} == {"001": 4, "a.b": 2, "packaged": 4}
     assert library.get("1") is library.get("../001") is None
+
+
+def tiled_mpd(x_edges, y_edges, rates_bps):
+    """HEVC tiles beside their base track, which alone states the picture's size."""
+
+    def placed(*place):
+        value = ",".join(map(str, (1, *place)))
+        return f'<AdaptationSet><Property schemeIdUri="urn:mpeg:dash:srd:2014" value="{value}"/>'
+
+    rungs = "".join(f'<Representation bandwidth="{bps}"/>' for bps in rates_bps)
+    sets = [placed(0, 0, 0, 0, x_edges[-1], y_edges[-1])] + [
+        placed(left, top, right - left, bottom - top) + rungs
+        for top, bottom in pairwise(y_edges)
+        for left, right in pairwise(x_edges)
+    ]
+    body = "".join(f"{one}</AdaptationSet>" for one in sets)
+    return f'<MPD mediaPresentationDuration="PT8S"><Period>{TEMPLATE}{body}</Period></MPD>'
+
+
+def test_hevcs_uniform_spacing_is_an_even_grid(tmp_path):
+    # 1080 rows are 17 blocks of 64, which H.265's formula divides as 2, 2, 2, 2, 2, 2, 2, 3.
+    y_edges = [0, 128, 256, 384, 512, 640, 768, 896, 1080]
+    x_edges = [0, 448, 960, 1408, 1920]
+    manifest = load_manifest(write(tmp_path / "a.mpd", tiled_mpd(x_edges, y_edges, [50_000])))
+    assert (manifest.rows, manifest.cols, manifest.bitrates_kbps) == (8, 4, (1600,))
+    y_edges[1] = 64
+    with pytest.raises(ViewcastError, match="even grid"):
+        load_manifest(write(tmp_path / "a.mpd", tiled_mpd(x_edges, y_edges, [50_000])))
+
+
+def test_one_rate_on_every_tile_is_the_whole_streams_or_its_own_or_unclear(tmp_path):
+    def ladder(*rates_bps):
+        text = tiled_mpd(range(0, 3841, 960), range(0, 1921, 480), rates_bps)
+        return load_manifest(write(tmp_path / "a.mpd", text)).bitrates_kbps
+
+    assert ladder(5_000_000, 20_000_000) == pytest.approx((5000, 20_000))
+    assert ladder(250_000, 1_000_000) == pytest.approx((4000, 16_000))
+    with pytest.raises(ViewcastError, match=r"same bandwidth.*'16000,64000'.*'1000,4000'"):
+        ladder(1_000_000, 4_000_000)
+
+
+@pytest.mark.parametrize("frames", [182, 3600])
+@pytest.mark.parametrize("layout", [{"single_file": "1"}, {"use_timeline": "0"}, {}])
+def test_ffmpegs_mpds_keep_their_sizes_at_29_97_frames_a_second(tmp_path, layout, frames):
+    path = tmp_path / "a.mpd"
+    with av.open(str(path), "w", "dash", options={"seg_duration": "1", **layout}) as muxer:
+        options = {"g": "30", "sc_threshold": "0", "preset": "ultrafast"}
+        stream = muxer.add_stream("libx264", Fraction(30000, 1001), options, width=16, height=16)
+        frame = av.VideoFrame.from_ndarray(np.zeros((24, 16), np.uint8), "yuv420p")
+        for frame.pts in range(frames):
+            muxer.mux(stream.encode(frame))
+        muxer.mux(stream.encode())
+    place = '<Property schemeIdUri="urn:mpeg:dash:srd:2014" value="0,0,0,16,16,16,16"/>'
+    text = path.read_text().replace("<Representation ", place + "<Representation ")
+    manifest = load_manifest(write(path, text))
+    init_bytes = sum(int(last) + 1 for last in re.findall(r'range="0-(\d+)"', text))
+    media = [*tmp_path.glob("chunk*"), *tmp_path.glob("*.mp4")]
+    assert (manifest.sizes, manifest.segments) == ("measured", -(-frames // 30))
+    assert manifest.bits.sum() / 8 == sum(file.stat().st_size for file in media) - init_bytes
+    assert manifest.duration_s == pytest.approx(frames * 1.001 / 30, abs=0.1)
+
+
+def test_segments_that_are_partly_there_give_no_sizes(tmp_path):
+    for name in ("0lo", "0hi", "100lo", "100hi"):
+        (tmp_path / f"{name}_001.m4s").write_bytes(bytes(9))
+    assert load_manifest(write(tmp_path / "a.mpd", mpd(TEMPLATE))).sizes == "nominal"

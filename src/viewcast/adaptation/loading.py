@@ -7,10 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from viewcast.adaptation.formats.dash import read_mpd
-from viewcast.adaptation.formats.sabre import HEADSET, from_movie, read_movie
+from viewcast.adaptation.formats.sabre import HEADSET, KNOWN_FORMATS, from_movie, read_movie
 from viewcast.adaptation.manifest import Manifest
 from viewcast.audience.catalogue import UnknownVideoError
-from viewcast.errors import ViewcastError
+from viewcast.errors import ViewcastError, option
 from viewcast.files import StrPath
 from viewcast.media.content import folder_name
 from viewcast.traces.ids import unknown_video
@@ -24,11 +24,25 @@ _LADDER = re.compile(r"\s*\d+(\.\d+)?(\s*,\s*\d+(\.\d+)?)+\s*")
 def load_manifest(
     source: StrPath, tiles: tuple[int, int] | None = None, segment_s: float | None = None
 ) -> Manifest:
-    """Sabre360's JSON, an MPD, a folder from `viewcast package`, or a ladder.
+    """Open the description of a video's tiles and their quality levels (rungs).
 
-    A ladder is kbit/s, as text ("2000,6000,18000") or as JSON with `bitrates_kbps` and no sizes.
-    `tiles` (rows, cols) and `segment_s` lay a ladder out. Real sizes can be joined into longer
-    segments, but not tiled anew.
+    Args:
+        source: Sabre360's JSON, an MPD with SRD tiles, a folder from `viewcast package`, or a
+            ladder. A ladder is the whole sphere's kbit/s at each rung, as text such as
+            "2000,6000,18000", or as JSON with `bitrates_kbps` and no sizes.
+        tiles: A ladder's rows and columns, by default (6, 12). Real sizes cannot be tiled anew.
+        segment_s: A ladder's segment length in seconds, by default 1. Real segments can be joined
+            into a multiple of theirs.
+
+    Returns:
+        The manifest.
+
+    Raises:
+        ViewcastError: The source is in none of these formats, or does not fit the other arguments.
+
+    Example:
+        >>> load_manifest("2000,6000", tiles=(2, 4)).describe()
+        '2 × 4 tiles, 1 s segments, 2 rungs of 2 to 6 Mbit/s, sizes by area'
     """
     path = Path(source)
     if isinstance(source, str) and _LADDER.fullmatch(source):
@@ -38,10 +52,7 @@ def load_manifest(
     if path.is_dir() and (inside := _packaged(path)):
         path = inside
     if not path.is_file():
-        raise ViewcastError(
-            f"{source} is not a manifest. Name a .json or .mpd file or a package's folder, or give "
-            "a ladder in kbit/s, such as 2000,6000,18000."
-        )
+        raise ViewcastError(f"{source} is not a manifest. {KNOWN_FORMATS}")
     if path.suffix.lower() in (".mpd", ".xml"):
         manifest = read_mpd(path)
     elif (movie := read_movie(path)).segment_sizes_bits is not None:
@@ -54,7 +65,17 @@ def load_manifest(
 
 
 class ManifestLibrary(Mapping[str, Manifest]):
-    """Video id to `Manifest`, from a folder of `<id>.json`, `<id>.mpd` or packages `<id>/`."""
+    """Video id to `Manifest`. Each is read when it is first asked for.
+
+    Args:
+        folder: Holds `<id>.json`, `<id>.mpd` or packages `<id>/`.
+        tiles: As for `load_manifest`.
+        segment_s: As for `load_manifest`.
+        keep_open: How many manifests stay in memory.
+
+    Raises:
+        ViewcastError: It is no folder, or holds no manifest.
+    """
 
     def __init__(
         self,
@@ -107,7 +128,20 @@ def match_manifests(
     tiles: tuple[int, int] | None = None,
     segment_s: float | None = None,
 ) -> tuple[list[str], Callable[[str], Manifest]]:
-    """Those of `videos` that `source` describes, and a way to get each one's manifest."""
+    """Find the manifest of each video.
+
+    Args:
+        source: A manifest, anything that `load_manifest` takes, or a folder of them by video id.
+        videos: The ids that are wanted.
+        tiles: As for `load_manifest`.
+        segment_s: As for `load_manifest`.
+
+    Returns:
+        Those of `videos` that `source` describes, and a function from an id to its manifest.
+
+    Raises:
+        ViewcastError: It describes none of them, or one video's manifest is given for several.
+    """
     if not isinstance(source, Manifest) and is_library(source):
         library = ManifestLibrary(source, tiles, segment_s)
         held = [video for video in videos if video in library]
@@ -124,7 +158,7 @@ def match_manifests(
     if manifest.duration_s is not None and len(videos) > 1:
         raise ViewcastError(
             f"{manifest.name} is one video's manifest, and there are {len(videos)} videos. Name it "
-            f"with --video, such as {videos[0]!r}, or give a folder of manifests named by video."
+            f"with {option('video', videos[0])}, or give a folder of manifests named by video."
         )
     return list(videos), lambda _: manifest
 
@@ -135,7 +169,7 @@ def _as_asked(
     if tiles is not None and tuple(tiles) != (manifest.rows, manifest.cols):
         raise ViewcastError(
             f"{manifest.name} is cut into {manifest.rows} × {manifest.cols} tiles. Leave out "
-            "--tiles, or try another grid with a ladder."
+            f"{option('tiles')}, or try another grid with a ladder."
         )
     return manifest if segment_s is None else manifest.joined(segment_s)
 

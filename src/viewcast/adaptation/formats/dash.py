@@ -1,53 +1,75 @@
-"""MPEG-DASH manifests whose tiles carry spatial relationship descriptions (SRD)."""
+"""Reads MPEG-DASH manifests whose tiles carry spatial relationship descriptions (SRD).
 
-import re
-from collections.abc import Mapping, Sequence
+The `mpegdash` library would replace only the call to ElementTree. It leaves inheritance,
+timelines, templates, durations and SRD to its caller, which is all the work here. It also refuses
+an AdaptationSet whose id is no integer, and opens as an address any text that lacks "<MPD".
+"""
+
+import logging
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote, urljoin
 from xml.etree import ElementTree
-from xml.etree.ElementTree import Element, SubElement
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from viewcast.adaptation.formats.sabre import from_movie, read_movie
-from viewcast.adaptation.manifest import MAX_ENTRIES, Manifest, check_layout, count_segments
-from viewcast.errors import ViewcastError
-from viewcast.sphere.directions import Floats
+from viewcast.adaptation.formats.dash_segments import read_segments
+from viewcast.adaptation.formats.sabre import KNOWN_FORMATS, from_movie, read_movie
+from viewcast.adaptation.manifest import MAX_ENTRIES, Manifest, count_segments
+from viewcast.errors import ViewcastError, option
+from viewcast.sphere.directions import Floats, grid_areas
 
 SRD = "urn:mpeg:dash:srd:2014"
 MEASUREMENTS = "urn:viewcast:measurements"
 """Names a JSON file beside the MPD that holds every segment's size and PSNR."""
-INIT_TEMPLATE = "tiles/$RepresentationID$/init.mp4"
-MEDIA_TEMPLATE = "tiles/$RepresentationID$/$Number$.m4s"
 
-_PERIOD = re.compile(
-    r"P(?:0+Y)?(?:0+M)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d*)?)S)?)?"
-)
-
-
-class _Stream(NamedTuple):
-    """One tile at one rung."""
-
-    bandwidth: float
-    segment_s: float
-    duration_s: float
-    bits: Floats | None
+_EDGE_SLACK = 0.25
+"""The share of a tile by which an encoder may move a border, to reach a whole block."""
+_HEVC_BLOCKS = (16, 32, 64)
+_USUAL_BITS_A_PIXEL = (0.008, 0.25)
+"""The range of a ladder's middle rung. At 4K and 30 frames a second it is 1.8 to 55 Mbit/s."""
+_FEWEST_PIXELS_ACROSS = 256
+"""SRD may count in any unit. A picture narrower than this is counted in tiles, not in pixels."""
+_USUAL_PIXELS, _USUAL_FRAME_RATE = 3840 * 1920, 30
 
 
-def segment_path(row: int, col: int, rung: int, segment: int | None) -> str:
-    """Where a written MPD expects a segment, or with None the file that starts the stream."""
-    fields = {"RepresentationID": _representation_id(row, col, rung), "Number": segment}
-    return _fill(INIT_TEMPLATE if segment is None else MEDIA_TEMPLATE, fields)
+class _Box(NamedTuple):
+    """An AdaptationSet's place in the picture. Boxes sort row by row."""
+
+    y: int
+    x: int
+    size: tuple[int, int]
+    """Width and height."""
+    whole_size: tuple[int, ...]
+    """The picture's width and height, or nothing where another set gives them."""
+    tile_set: Element
+
+
+class _TileGrid(NamedTuple):
+    rows: int
+    cols: int
+    whole_size: tuple[int, ...]
+    tile_sets: list[Element]
 
 
 def read_mpd(path: Path) -> Manifest:
-    """Sizes come from the measurements, byte ranges or local segment files; else the bandwidths."""
+    """Read a static MPD with one period and an even grid of tiles. Nothing is downloaded.
+
+    Args:
+        path: The MPD.
+
+    Returns:
+        Its manifest. Sizes come from `package`'s measurements, from byte ranges or from local
+        segment files. Failing those, they come from the stated bandwidths.
+
+    Raises:
+        ViewcastError: It is no such MPD, or its bandwidths could mean two things.
+    """
     try:
         root = ElementTree.fromstring(path.read_bytes().lstrip())
     except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise ViewcastError(f"{path} is not an MPD ({error}).") from None
+        raise ViewcastError(f"{path} is not an MPD ({error}). {KNOWN_FORMATS}") from None
     periods = root.findall("{*}Period")
     if len(periods) != 1 or root.get("type") == "dynamic":
         raise ViewcastError(f"{path} is live, or has not exactly one Period. Give a static MPD.")
@@ -64,134 +86,118 @@ def read_mpd(path: Path) -> Manifest:
         raise ViewcastError(f"{path} has a malformed value ({error}).") from None
 
 
-def write_mpd(
-    manifest: Manifest,
-    path: Path,
-    tile_size: tuple[int, int],
-    frame_rate: Fraction,
-    codecs: Sequence[str],
-    measurements: str | None = None,
-) -> None:
-    """One adaptation set a tile. `tile_size` is (width, height), and `codecs` go with the rungs."""
-    width, height = tile_size
-    segment = Fraction(manifest.segment_s).limit_denominator(100_000)
-    # Rounded up, it could promise a segment more than there is.
-    duration_ms = np.floor(1000 * (manifest.duration_s or 0) + 1e-6)
-    root = Element(
-        "MPD",
-        xmlns="urn:mpeg:dash:schema:mpd:2011",
-        profiles="urn:mpeg:dash:profile:isoff-live:2011",
-        type="static",
-        mediaPresentationDuration=f"PT{duration_ms / 1000:.3f}S",
-        minBufferTime=f"PT{manifest.segment_s:.3f}S",
-    )
-    period = SubElement(root, "Period", id="0")
-    # With one segment buffered, only the peak rate promises play without a stall.
-    bandwidths = np.ceil(manifest.bits.max(axis=0) / manifest.segment_s)
-    for tile in range(manifest.tiles):
-        row, col = divmod(tile, manifest.cols)
-        tile_set = SubElement(
-            period,
-            "AdaptationSet",
-            id=str(tile),
-            contentType="video",
-            mimeType="video/mp4",
-            segmentAlignment="true",
-            startWithSAP="1",
-            frameRate=str(frame_rate),
-        )
-        place = (0, col * width, row * height, width, height)
-        place_and_whole = (*place, manifest.cols * width, manifest.rows * height)
-        value = ",".join(map(str, place_and_whole))
-        SubElement(tile_set, "SupplementalProperty", schemeIdUri=SRD, value=value)
-        SubElement(
-            tile_set,
-            "SegmentTemplate",
-            initialization=INIT_TEMPLATE,
-            media=MEDIA_TEMPLATE,
-            startNumber="0",
-            timescale=str(segment.denominator),
-            duration=str(segment.numerator),
-        )
-        for rung, codec in enumerate(codecs):
-            SubElement(
-                tile_set,
-                "Representation",
-                id=_representation_id(row, col, rung),
-                bandwidth=f"{bandwidths[tile, rung]:.0f}",
-                qualityRanking=str(manifest.rungs - rung),
-                codecs=codec,
-                width=str(width),
-                height=str(height),
-            )
-    if measurements:
-        SubElement(period, "SupplementalProperty", schemeIdUri=MEASUREMENTS, value=measurements)
-    ElementTree.indent(root)
-    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
-
-
 def _read_period(path: Path, root: Element, period: Element) -> Manifest:
-    rows, cols, tile_sets = _grid(path, period)
-    ladders = [_rungs(tile_set) for tile_set in tile_sets]
+    grid = _tile_grid(path, period)
+    ladders = [_rungs(tile_set) for tile_set in grid.tile_sets]
     if len({len(ladder) for ladder in ladders}) != 1 or not ladders[0]:
         raise ViewcastError(f"{path}: every tile needs the same number of Representations.")
-    count = len(ladders) * len(ladders[0])
+    most_segments = MAX_ENTRIES // (len(ladders) * len(ladders[0]))
     streams = [
-        _stream(path, [root, period, tile_set, rung], MAX_ENTRIES // count)
-        for tile_set, ladder in zip(tile_sets, ladders, strict=True)
+        read_segments(path, [root, period, tile_set, rung], most_segments)
+        for tile_set, ladder in zip(grid.tile_sets, ladders, strict=True)
         for rung in ladder
     ]
-    _, segment_s, duration_s, _ = streams[0]
-    if len({(stream.segment_s, stream.duration_s) for stream in streams}) != 1:
+    measured = [stream.bits for stream in streams if stream.bits is not None]
+    is_measured = len(measured) == len(streams)
+    timings = {stream.measured if is_measured else stream.stated for stream in streams}
+    if len(timings) != 1:
         raise ViewcastError(f"{path}: the tiles' segments differ in length. Align them.")
-    shape = (count_segments(duration_s, segment_s), rows * cols, -1)
-    known = [stream.bits for stream in streams if stream.bits is not None]
-    measured = len(known) == len(streams)
-    nominal = [stream.bandwidth * segment_s for stream in streams]
-    bits = (np.stack(known, axis=1) if measured else np.tile(nominal, (shape[0], 1))).reshape(shape)
-    ladder = tuple((bits.sum(axis=1).mean(axis=0) / segment_s / 1000).tolist())
+    segment_s, duration_s = timings.pop()
+    segments = count_segments(duration_s, segment_s)
+    if is_measured:
+        bits = np.stack(measured, axis=1).reshape(segments, len(ladders), -1)
+    else:
+        bits = np.tile(_tile_bandwidths(path, grid, ladders) * segment_s, (segments, 1, 1))
+    ladder_kbps = bits.sum(axis=1).mean(axis=0) / segment_s / 1000
     return Manifest(
-        rows,
-        cols,
+        grid.rows,
+        grid.cols,
         segment_s,
-        ladder,
+        tuple(ladder_kbps.tolist()),
         bits,
         duration_s,
-        sizes="measured" if measured else "nominal",
+        sizes="measured" if is_measured else "nominal",
         name=str(path),
     )
 
 
-def _grid(path: Path, period: Element) -> tuple[int, int, list[Element]]:
-    """The tiles' adaptation sets, row by row."""
+def _tile_bandwidths(path: Path, grid: _TileGrid, ladders: list[list[Element]]) -> Floats:
+    """(tiles, rungs) in bit/s. Some packagers repeat the whole stream's rate on each tile."""
+    stated = np.array([[float(rung.attrib["bandwidth"]) for rung in rungs] for rungs in ladders])
+    if len(stated) == 1 or (stated != stated[0]).any():
+        return stated
+    middle_bps = np.sqrt(stated[0].min() * stated[0].max())
+    bits_a_pixel_if_whole = middle_bps / _pixels_a_second(grid, ladders[0][-1])
+    fewest, most = _USUAL_BITS_A_PIXEL
+    if bits_a_pixel_if_whole < fewest:
+        return stated
+    if bits_a_pixel_if_whole * len(stated) > most:
+        note = "%s repeats the whole stream's bandwidth on each tile. The tiles share it by area."
+        logging.getLogger(__name__).warning(note, path)
+        return grid_areas(grid.rows, grid.cols).reshape(-1, 1) * stated
+    raise ViewcastError(
+        f"{path} gives every tile the same bandwidth, which could be its own or the whole "
+        f"stream's. Put the segment files beside it, or give a ladder on {grid.rows}x{grid.cols} "
+        f"tiles: {_as_ladder(stated.sum(axis=0))} if it is each tile's own, and "
+        f"{_as_ladder(stated[0])} if not."
+    )
+
+
+def _as_ladder(rungs_bps: Floats) -> str:
+    return option("manifest", ",".join(f"{bps / 1000:.0f}" for bps in rungs_bps))
+
+
+def _pixels_a_second(grid: _TileGrid, rung: Element) -> float:
+    settings = grid.tile_sets[0].attrib | rung.attrib
+    width, height = grid.whole_size
+    if width >= _FEWEST_PIXELS_ACROSS:
+        pixels = width * height
+    else:
+        tile_pixels = int(settings.get("width", 0)) * int(settings.get("height", 0))
+        pixels = tile_pixels * len(grid.tile_sets) or _USUAL_PIXELS
+    return pixels * float(Fraction(settings.get("frameRate", _USUAL_FRAME_RATE)))
+
+
+def _tile_grid(path: Path, period: Element) -> _TileGrid:
     boxes = []
     for tile_set in period.findall("{*}AdaptationSet"):
         if value := _property(tile_set, SRD):
             _, x, y, width, height, *whole = map(int, value.split(","))
-            # An HEVC base track has no area.
-            if width and height:
-                boxes.append((y, x, width, height, tuple(whole[:2]), tile_set))
+            boxes.append(_Box(y, x, (width, height), tuple(whole[:2]), tile_set))
+    stated_size = next((box.whole_size for box in boxes if box.whole_size), None)
+    # HEVC's base track has no area, and a stream of the whole picture may stand by as a fallback.
+    boxes = [box for box in boxes if all(box.size)]
+    boxes = [box for box in boxes if box.size != stated_size] or boxes
     if not boxes:
-        raise ViewcastError(f"{path} has no tiles: no AdaptationSet has the property {SRD}.")
-    whole_size = next((box[4] for box in boxes if box[4]), None)
-    # A stream of the whole picture may stand beside the tiles, as a fallback.
-    boxes = sorted([b for b in boxes if b[2:4] != whole_size] or boxes, key=lambda box: box[:2])
-    ys, xs = sorted({box[0] for box in boxes}), sorted({box[1] for box in boxes})
-    full_width, full_height = whole_size or (xs[-1] + boxes[-1][2], ys[-1] + boxes[-1][3])
-    # Encoders round tile borders to whole blocks.
-    even = all(
-        np.abs(np.array(edges) / size * (len(edges) - 1) - np.arange(len(edges))).max() < 0.25
-        for edges, size in (
-            ([*ys, ys[-1] + boxes[-1][3]], full_height),
-            ([*xs, xs[-1] + boxes[-1][2]], full_width),
+        raise ViewcastError(
+            f"{path} has no tiles: no AdaptationSet has the property {SRD}. {KNOWN_FORMATS}"
         )
-    )
-    if not (even and len({box[:2] for box in boxes}) == len(boxes) == len(ys) * len(xs)):
+    boxes.sort(key=lambda box: (box.y, box.x))
+    last = boxes[-1]
+    x_edges = [*sorted({box.x for box in boxes}), last.x + last.size[0]]
+    y_edges = [*sorted({box.y for box in boxes}), last.y + last.size[1]]
+    width, height = stated_size or (x_edges[-1], y_edges[-1])
+    rows, cols = len(y_edges) - 1, len(x_edges) - 1
+    has_each_place_once = len({(box.y, box.x) for box in boxes}) == len(boxes) == rows * cols
+    if not (has_each_place_once and _is_even(x_edges, width) and _is_even(y_edges, height)):
         raise ViewcastError(
             f"{path}: the tiles do not form one even grid over the picture. Give such a grid, "
             "with one AdaptationSet a tile."
         )
-    return len(ys), len(xs), [box[-1] for box in boxes]
+    return _TileGrid(rows, cols, (width, height), [box.tile_set for box in boxes])
+
+
+def _is_even(edges: list[int], size: int) -> bool:
+    """Whether borders divide a side about equally, or as HEVC's uniform spacing does."""
+    tiles, numbers = len(edges) - 1, np.arange(len(edges))
+    if np.abs(np.array(edges) / size * tiles - numbers).max() < _EDGE_SLACK:
+        return True
+    for block in _HEVC_BLOCKS:
+        blocks = -(-size // block)
+        uniform = numbers * blocks // tiles * block
+        if np.array_equal(np.minimum(edges, size), np.minimum(uniform, size)):
+            return True
+    return False
 
 
 def _rungs(tile_set: Element) -> list[Element]:
@@ -201,75 +207,6 @@ def _rungs(tile_set: Element) -> list[Element]:
     )
 
 
-def _stream(path: Path, levels: list[Element], most_segments: int) -> _Stream:
-    """`levels` run from the MPD down to the Representation, and each inherits from those above."""
-    root, period, _, rung = levels
-    tags = ("{*}SegmentTemplate", "{*}SegmentList")
-    sources = [found for level in levels for tag in tags for found in level.findall(tag)]
-    settings = {key: value for source in sources for key, value in source.attrib.items()}
-    scale = int(settings.get("timescale", 1))
-    timelines = [line for source in sources if (line := source.findall("{*}SegmentTimeline/{*}S"))]
-    if not timelines and "duration" not in settings:
-        raise ViewcastError(
-            f"{path} does not give its segments' length. Use a SegmentTemplate or SegmentList."
-        )
-    runs = [(int(s.attrib["d"]), int(s.get("r", 0)) + 1) for s in (timelines or [[]])[-1]]
-    ticks = runs[0][0] if runs else int(settings["duration"])
-    check_layout(str(path), 1, 1, ticks / scale, [1])
-    if any(length != ticks for length, _ in runs[:-1]):
-        raise ViewcastError(f"{path}: the segments differ in length. Only the last may.")
-    if runs and runs[-1][1] > 0:
-        duration_s = sum(length * count for length, count in runs) / scale
-    else:
-        duration_s = _seconds(period.get("duration") or root.attrib["mediaPresentationDuration"])
-    segments = count_segments(duration_s, ticks / scale)
-    if segments > most_segments:
-        raise ViewcastError(f"{path} lists over {MAX_ENTRIES:,} tile segments. Split the video.")
-
-    entries = [entry for source in sources for entry in source.findall("{*}SegmentURL")]
-    bits = None
-    if len(entries) == segments and all(entry.get("mediaRange") for entry in entries):
-        ranges = np.array([entry.attrib["mediaRange"].split("-") for entry in entries], float)
-        bits = 8 * (ranges[:, 1] - ranges[:, 0] + 1)
-    elif len(entries) == segments or "media" in settings:
-        base = ""
-        for level in levels:
-            base = urljoin(base, level.findtext("{*}BaseURL", "").strip())
-        first_time = int(timelines[-1][0].get("t", 0)) if timelines else 0
-        sizes = []
-        for number in range(segments):
-            fields = {
-                "RepresentationID": rung.get("id", ""),
-                "Bandwidth": rung.attrib["bandwidth"],
-                "Number": int(settings.get("startNumber", 1)) + number,
-                "Time": first_time + number * ticks,
-            }
-            name = entries[number].get("media", "") if entries else _fill(settings["media"], fields)
-            if not (file := path.parent / unquote(urljoin(base, name))).is_file():
-                break
-            sizes.append(8.0 * file.stat().st_size)
-        bits = np.array(sizes) if len(sizes) == segments else None
-    return _Stream(float(rung.attrib["bandwidth"]), ticks / scale, duration_s, bits)
-
-
-def _representation_id(row: int, col: int, rung: int) -> str:
-    return f"r{row}c{col}q{rung}"
-
-
-def _fill(template: str, fields: Mapping[str, object]) -> str:
-    return re.sub(
-        r"\$(\w*)(?:%0(\d\d?)d)?\$",
-        lambda match: str(fields.get(match[1], "$")).zfill(int(match[2] or 0)),
-        template,
-    )
-
-
 def _property(owner: Element, scheme: str) -> str | None:
     values = (child.get("value") for child in owner if child.get("schemeIdUri") == scheme)
     return next(values, None)
-
-
-def _seconds(period: str) -> float:
-    if not (match := _PERIOD.fullmatch(period.strip())):
-        raise ValueError(f"{period!r} is not a duration such as PT1M30S")
-    return float(np.dot([float(part or 0) for part in match.groups()], [86400, 3600, 60, 1]))

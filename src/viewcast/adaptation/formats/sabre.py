@@ -9,11 +9,16 @@ from pydantic import BaseModel, Field
 
 from viewcast.adaptation.formats.json_file import read_json
 from viewcast.adaptation.manifest import Manifest, UntiledEncode, check_layout
-from viewcast.errors import ViewcastError
+from viewcast.errors import ViewcastError, option
 from viewcast.sphere.directions import Floats, Ints
 
 FORMAT_VERSION = 1
 HEADSET = "headset_config.json"
+
+KNOWN_FORMATS = (
+    "The formats that are read are Sabre360's JSON (segment_sizes_bits), an MPD with SRD tiles, "
+    "a folder from `viewcast package`, and a ladder in kbit/s such as 2000,6000,18000."
+)
 
 _Table = list[list[list[float]]]
 
@@ -53,13 +58,15 @@ class Movie(_Grid):
 
 
 def read_movie(path: Path) -> Movie:
-    movie = read_json(path, Movie, "a manifest", FORMAT_VERSION)
+    """Read a JSON manifest or ladder. A plan, or any other file, is refused."""
+    movie = read_json(path, Movie, "a manifest", FORMAT_VERSION, KNOWN_FORMATS)
     if movie.audience_viewers is not None:
         raise ViewcastError(f"{path} is a plan. Name the manifest that it was made from.")
     return movie
 
 
 def from_movie(path: Path, movie: Movie, tiles: tuple[int, int] | None = None) -> Manifest:
+    """The manifest of a movie with sizes. `tiles` is its rows and columns, if it states none."""
     if movie.segment_duration_ms is None:
         raise ViewcastError(f"{path} does not say how long a segment is. Add segment_duration_ms.")
     segment_s = movie.segment_duration_ms / 1000
@@ -74,7 +81,8 @@ def from_movie(path: Path, movie: Movie, tiles: tuple[int, int] | None = None) -
     if rows * cols != bits.shape[1]:
         raise ViewcastError(
             f"{path} has {bits.shape[1]} tiles, which is not {rows} × {cols}. "
-            f"Give its grid as --tiles, or as tiles_x and tiles_y in it or in a {HEADSET}."
+            f"Give its grid as {option('tiles')}, or as tiles_x and tiles_y in it or in a "
+            f"{HEADSET}."
         )
     order = _row_major(grid, rows, cols)
 
@@ -106,7 +114,8 @@ def from_movie(path: Path, movie: Movie, tiles: tuple[int, int] | None = None) -
 
 
 def write_movie(manifest: Manifest, path: Path) -> None:
-    back = np.argsort(_row_major(_Grid(), manifest.rows, manifest.cols))
+    """Write a manifest with measured sizes, its tiles down the columns as in Sabre360."""
+    file_order = np.argsort(_row_major(_Grid(), manifest.rows, manifest.cols))
     movie: dict[str, object] = {
         "format_version": FORMAT_VERSION,
         "segment_duration_ms": manifest.segment_s * 1000,
@@ -115,15 +124,15 @@ def write_movie(manifest: Manifest, path: Path) -> None:
         "tiles_x": manifest.cols,
         "tiles_y": manifest.rows,
         "bitrates_kbps": manifest.bitrates_kbps,
-        "segment_sizes_bits": np.rint(manifest.bits[:, back]).astype(int).tolist(),
+        "segment_sizes_bits": np.rint(manifest.bits[:, file_order]).astype(int).tolist(),
     }
     if manifest.psnr_db is not None:
-        movie["segment_psnr_db"] = manifest.psnr_db[:, back].round(3).tolist()
+        movie["segment_psnr_db"] = manifest.psnr_db[:, file_order].round(3).tolist()
     if manifest.untiled is not None:
         movie["untiled"] = {
             "segment_duration_ms": manifest.untiled.segment_s * 1000,
             "segment_sizes_bits": np.rint(manifest.untiled.bits).astype(int).tolist(),
-            "segment_psnr_db": manifest.untiled.psnr_db[:, back].round(3).tolist(),
+            "segment_psnr_db": manifest.untiled.psnr_db[:, file_order].round(3).tolist(),
         }
     path.write_text(json.dumps(movie, separators=(",", ":")), encoding="utf-8")
 
