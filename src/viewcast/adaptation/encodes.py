@@ -156,26 +156,37 @@ class _Versioned(BaseModel):
 
 
 class SegmentMaps(BaseModel):
-    """What a player needs to know of one segment. Each list has version 0 first.
+    """One segment's quality maps.
 
     Attributes:
-        viewers: How many viewers these maps were made from.
-        maps: Quantiser offsets on `MAP_GRID`, as base64 of signed bytes.
-        costs: Steering's costs on `COST_GRID`, as base64 of bytes. Empty without versions.
+        viewers: How many viewers they were made from.
+        maps: Each version's quantiser offsets on `MAP_GRID`, as base64 of signed bytes.
     """
 
     viewers: int
     maps: list[str]
-    costs: list[str]
 
 
 class MapsPage(BaseModel):
-    """The file `pages/<n>.json`."""
+    """The file `maps/<n>.json`."""
 
     first_segment: int
     map_grid: tuple[int, int] = MAP_GRID
-    cost_grid: tuple[int, int] = COST_GRID
     segments: list[SegmentMaps]
+
+
+class SegmentCosts(BaseModel):
+    """Each version's costs on `COST_GRID`, as base64 of bytes. Version 0 comes first."""
+
+    costs: list[str]
+
+
+class SteeringPage(BaseModel):
+    """The file `pages/<n>.json`: what a player needs to choose versions, and nothing else."""
+
+    first_segment: int
+    cost_grid: tuple[int, int] = COST_GRID
+    segments: list[SegmentCosts]
 
 
 class SegmentMeasures(BaseModel):
@@ -230,12 +241,12 @@ class SteeredEncode:
         folder = Path(directory, encode.folder)
         costs, measures, page_bytes = [], [], []
         for page in range(encode.pages):
-            maps_file, measures_file = folder / maps_path(page), folder / measures_path(page)
-            for segment in parse_stored(MapsPage, maps_file.read_bytes(), maps_file).segments:
+            costs_file, measures_file = folder / steering_path(page), folder / measures_path(page)
+            for segment in parse_stored(SteeringPage, costs_file.read_bytes(), costs_file).segments:
                 costs.append([unpack_costs(text) for text in segment.costs])
             stored = parse_stored(MeasuresPage, measures_file.read_bytes(), measures_file)
             measures += [[each[rung.name] for rung in encode.rungs] for each in stored.segments]
-            fetched = [maps_file, *[folder / audience_path(page)] * encode.has_audience_pages]
+            fetched = [costs_file, *[folder / audience_path(page)] * encode.has_audience_pages]
             page_bytes.append(sum(path.stat().st_size for path in fetched))
 
         def gathered(value: Any) -> NDArray[Any]:
@@ -261,8 +272,12 @@ def init_path(stream: str) -> str:
     return f"{stream}/init.mp4"
 
 
-def maps_path(page: int) -> str:
+def steering_path(page: int) -> str:
     return f"pages/{page}.json"
+
+
+def maps_path(page: int) -> str:
+    return f"maps/{page}.json"
 
 
 def measures_path(page: int) -> str:

@@ -3,8 +3,12 @@
 import numpy as np
 
 from viewcast.adaptation.encodes import COST_GRID
+from viewcast.forecasting.forecast import Forecasts
 from viewcast.sphere.directions import Floats, Ints
 from viewcast.sphere.projections import resize
+
+STEERING_FOV = (100.0, 100.0)
+"""The view, in degrees, for which a player works out its shares."""
 
 _PRICE_OF_BITS = 1.2
 """Twice the bits buy about 3.6 dB, which divides the squared error by 2 to this power."""
@@ -30,6 +34,26 @@ def version_costs(errors: Floats, sizes: Ints) -> Floats:
     log_costs = priced.mean(axis=0)
     costs: Floats = np.exp(log_costs - log_costs.min())
     return costs
+
+
+def shares_during(forecasts: Forecasts, start_s: Floats, end_s: Floats) -> Floats:
+    """(n, rows, cols): each forecast's mean shares over a segment, as a player works them out.
+
+    A forecast that ends before its segment starts gives the shares of its last step.
+
+    Args:
+        forecasts: n forecasts.
+        start_s, end_s: (n,) media seconds between which each one's segment plays.
+    """
+    inside = (forecasts.times >= start_s[:, None] - 1e-6) & (
+        forecasts.times < end_s[:, None] - 1e-6
+    )
+    inside[:, -1] |= ~inside.any(axis=1)
+    weights = (inside / inside.sum(axis=1, keepdims=True)).astype(np.float32)
+    shares: Floats = np.einsum(
+        "ns,nsrc->nrc", weights, forecasts.tile_shares(*COST_GRID, STEERING_FOV)
+    )
+    return shares
 
 
 def choose_version(shares: Floats, costs: Floats) -> Ints:

@@ -15,20 +15,10 @@ from viewcast.adaptation.encodes import (
     Encode,
     EncodedRung,
     EncodedSound,
-    MapsPage,
-    MeasuresPage,
-    SegmentMaps,
     SegmentMeasures,
-    audience_path,
     init_path,
-    maps_path,
-    measures_path,
-    pack_costs,
-    pack_map,
     segment_path,
-    unpack_errors,
 )
-from viewcast.adaptation.steering import version_costs
 from viewcast.encoding.ladder import Ladder, Rung, crf_for_size
 from viewcast.encoding.manifests import (
     PLAYLIST,
@@ -38,6 +28,7 @@ from viewcast.encoding.manifests import (
     hls_playlist,
 )
 from viewcast.encoding.output_folder import PROGRESS, OutputFolder
+from viewcast.encoding.pages import page_files
 from viewcast.encoding.planning import EncodePlan
 from viewcast.encoding.segments import consecutive_runs
 from viewcast.encoding.tasks import (
@@ -50,7 +41,6 @@ from viewcast.encoding.tasks import (
     VideoTask,
     sound_record_path,
 )
-from viewcast.forecasting.audience_pages import audience_page
 from viewcast.media.sound_tracks import SoundTrack
 
 _LONGEST_TASK_S = 60
@@ -134,7 +124,8 @@ class EncodeJob:
         """Write the pages and the playlists, and publish."""
         plan, ladder = self.plan, self._ladder
         for page, first in enumerate(range(0, ladder.segments, PAGE_SEGMENTS)):
-            self.store(self._page(page, range(first, min(first + PAGE_SEGMENTS, ladder.segments))))
+            numbers = range(first, min(first + PAGE_SEGMENTS, ladder.segments))
+            self.store(page_files(plan, self._output, page, list(map(self._measures, numbers))))
 
         rate = ladder.video.frame_rate
         frames = [len(ladder.frames_of(number)) for number in range(ladder.segments)]
@@ -164,7 +155,7 @@ class EncodeJob:
             half_sphere=ladder.video.half_sphere,
             versions=plan.versions,
             audience_viewers=int(plan.viewers.max()),
-            has_audience_pages=self._has_audience_pages,
+            has_audience_pages=plan.has_audience_pages,
             rungs=rungs,
             sound=sound,
         )
@@ -173,10 +164,6 @@ class EncodeJob:
             HLS_MANIFEST: hls_master(encode, ladder.video),
         }
         return self._output.publish(encode, manifests)
-
-    @property
-    def _has_audience_pages(self) -> bool:
-        return bool(self.plan.versions and self.plan.viewers.any())
 
     def _task(self, variant: Variant, segments: list[int]) -> VideoTask:
         if variant in self._versions:
@@ -251,26 +238,11 @@ class EncodeJob:
                 matched_mean_bps=mean_bps(self._matched, index),
             )
 
-    def _page(self, page: int, segments: range) -> Files:
-        for_players, measures = zip(*map(self._segment_entries, segments), strict=True)
-        maps_page = MapsPage(first_segment=segments.start, segments=list(for_players))
-        measures_page = MeasuresPage(first_segment=segments.start, segments=list(measures))
-        files = {
-            maps_path(page): maps_page.model_dump_json().encode(),
-            measures_path(page): measures_page.model_dump_json().encode(),
-        }
-        if self._has_audience_pages:
-            earlier, path = self.plan.earlier, audience_path(page)
-            earlier_page = self._output.read(f"{earlier.folder}/{path}") if earlier else None
-            span_s = (float(n * self._ladder.segment_s) for n in (segments.start, segments.stop))
-            files[path] = audience_page(self.plan.audience, *span_s, earlier_page)
-        return files
-
-    def _segment_entries(self, number: int) -> tuple[SegmentMaps, dict[str, SegmentMeasures]]:
+    def _measures(self, number: int) -> dict[str, SegmentMeasures]:
         versions = [self._record(variant, number) for variant in self._versions]
         ordinary = self._ordinary and self._record(self._ordinary, number)
         matched = self._matched and self._record(self._matched, number)
-        measures = {
+        return {
             name: SegmentMeasures(
                 bytes=[version.bytes[rung] for version in versions],
                 errors=[version.errors[rung] for version in versions if version.errors],
@@ -280,13 +252,6 @@ class EncodeJob:
             )
             for rung, name in enumerate(self._versions[0].streams or ())
         }
-        costs = []
-        if self.plan.versions:
-            errors = [[unpack_errors(text) for text in rung.errors] for rung in measures.values()]
-            sizes = [rung.bytes for rung in measures.values()]
-            costs = list(map(pack_costs, version_costs(np.array(errors), np.array(sizes))))
-        maps = list(map(pack_map, self.plan.maps[number]))
-        return SegmentMaps(viewers=self.plan.viewers[number], maps=maps, costs=costs), measures
 
 
 def _described(track: SoundTrack, mean_bps: int, peak_bps: int) -> EncodedSound:

@@ -8,11 +8,15 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
+import numpy as np
+
 from viewcast.errors import ViewcastError, option
 from viewcast.media.container import open_media
 from viewcast.media.conversion import Converter
 from viewcast.media.fragments import CODECS, StreamFormat
 from viewcast.media.video import Video
+from viewcast.sphere.directions import Ints
+from viewcast.traces.clock import RATE_HZ
 
 logger = logging.getLogger(__name__)
 
@@ -152,6 +156,11 @@ class Ladder:
     def frames_of(self, segment: int) -> range:
         first = segment * self.segment_frames
         return range(first, min(first + self.segment_frames, self.video.frame_count))
+
+    def frames_at(self, steps: Ints) -> Ints:
+        """The number of the frame that is on screen at each 0.2 s step of media time."""
+        rate = self.video.frame_rate
+        return steps.astype(np.int64) * rate.numerator // (rate.denominator * RATE_HZ)
 
     def converter(self, height: int, threads: int = 1) -> Converter:
         """Makes the frames of the rungs of one height from the source's."""

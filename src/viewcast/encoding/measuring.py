@@ -1,7 +1,7 @@
 """Decoding an encoded segment again, to compare it with the pictures that went in."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator
 
 import av
 import numpy as np
@@ -21,7 +21,7 @@ def decoded_frames(fragment: Fragment) -> Iterator[av.VideoFrame]:
         yield from container.decode(stream)
 
 
-def decoded_at(fragment: Fragment, places: Mapping[int, object]) -> dict[int, av.VideoFrame]:
+def decoded_at(fragment: Fragment, places: Container[int]) -> dict[int, av.VideoFrame]:
     """The frames at some places of a segment."""
     frames = enumerate(decoded_frames(fragment))
     return {place: frame for place, frame in frames if place in places}

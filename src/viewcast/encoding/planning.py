@@ -79,6 +79,10 @@ class EncodePlan:
     def versions(self) -> int:
         return int(self.maps.shape[1]) - 1
 
+    @property
+    def has_audience_pages(self) -> bool:
+        return bool(self.versions and self.viewers.any())
+
 
 def open_audience(source: Any, video_id: str) -> Audience:
     """One video's audience, from any source that `encode` takes.
