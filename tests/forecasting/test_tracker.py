@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 import viewcast as vc
 from viewcast.forecasting import from_traces
 from viewcast.forecasting.tracker import gather
-from viewcast.models.memory import DECAYS, MEMORY_SHAPE, memories
+from viewcast.models.memory import DECAYS, MEMORY_SHAPE, fading_sums
 from viewcast.models.observations import Scene, observe
 from viewcast.sphere.directions import wrap_deg
 
@@ -186,7 +186,7 @@ def test_gaze_and_roll_are_interpolated():
         tracker.observe(time, 0, 0, roll=roll, gaze=(100 * time, 0))
     seen, _ = gather([tracker], with_gaze=True, with_roll=True)
     assert abs(seen.roll_deg[0, -2]) == pytest.approx(180)
-    assert seen.gaze[0, -2] == pytest.approx([np.cos(np.radians(20)), -np.sin(np.radians(20)), 0])
+    assert seen.gaze_offsets[0, -2] == pytest.approx([20, 0])
 
 
 @pytest.mark.parametrize(
@@ -219,7 +219,7 @@ def test_recorded_memories_are_plain_fading_sums():
     added = np.random.default_rng(0).normal(size=(700, MEMORY_SHAPE[1])).astype(np.float32)
     for steps in (1, 32, 33, 65, 97, 700):
         expected = [lfilter([1], [1, -float(decay)], added[:steps], axis=0) for decay in DECAYS]
-        found = memories(added[:steps], np.arange(steps))
+        found = fading_sums(added[:steps], np.arange(steps))
         assert np.abs(found - np.stack(expected, axis=1)).max() < 1e-3
 
 

@@ -13,7 +13,7 @@ import viewcast as vc
 from viewcast.evaluation.splits import Dataset, Split
 from viewcast.forecasting.runs import RunConfig
 from viewcast.models.crowd.cues import MAPS, Cues
-from viewcast.models.crowd.features import OWN_FEATURES, VIEWERS_NOW
+from viewcast.models.crowd.features import VERSIONS
 from viewcast.models.crowd.losses import draw
 from viewcast.models.crowd.model import Crowd
 from viewcast.models.inputs import viewer_inputs
@@ -83,10 +83,10 @@ def test_cues_turn_with_the_viewer_and_stop_at_the_limit():
     cues = Cues(sectors=12, width=8)
     torch.nn.init.normal_(cues.add.weight)
     maps = {name: torch.rand(1, w.steps, w.rows, w.cols) for name, w in MAPS.items()}
-    own = torch.zeros(1, OWN_FEATURES)
-    ahead = cues(cues.encode(maps), torch.tensor([[1.0, 0.0]]), own)
+    nobody = torch.zeros(1)
+    ahead = cues(cues.encode(maps), torch.tensor([[1.0, 0.0]]), nobody)
     to_the_right = {name: values.roll(6, dims=3) for name, values in maps.items()}
-    turned = cues(cues.encode(to_the_right), torch.tensor([[0.0, 1.0]]), own)
+    turned = cues(cues.encode(to_the_right), torch.tensor([[0.0, 1.0]]), nobody)
     assert torch.allclose(ahead, turned, atol=1e-4)
 
     viewing, *others = wandering(["a"]).viewings("a")
@@ -94,8 +94,9 @@ def test_cues_turn_with_the_viewer_and_stop_at_the_limit():
     for size in (5, 6):
         seen = observe([(viewing, np.array([50]))], Scene(vc.Audience().add(others[:size])))
         own = torch.as_tensor(viewer_inputs(vc.load().config.signature, seen)["own"])
-        assert own[0, VIEWERS_NOW] == pytest.approx(size / (size + 8))
-        assert cues(cues.encode(maps), torch.tensor([[1.0, 0.0]]), own).any() == (size == 5)
+        now = own[:, VERSIONS[1].viewers_now()]
+        assert now.item() == pytest.approx(size / (size + 8))
+        assert cues(cues.encode(maps), torch.tensor([[1.0, 0.0]]), now).any() == (size == 5)
 
 
 def test_a_gain_on_one_video_alone_is_not_clear():

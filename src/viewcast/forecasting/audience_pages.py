@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from viewcast.audience.publishing import MIN_VIEWERS, publishable, segments_to_update
+from viewcast.audience.publishing import LEVELS, MIN_VIEWERS, publishable, segments_to_update
 from viewcast.audience.sums import BAND_PITCHES, Audience
 from viewcast.errors import ViewcastError, check_format_version
 from viewcast.models.crowd.audience_slice import CHANNELS, NUMBERS, totals_until
@@ -22,7 +22,7 @@ _MAGIC = b"VCAP"
 _HEADER = struct.Struct("<4sHHII3f")
 """The magic, the version, the steps in a row, the first step, the rows, and each channel's unit."""
 _STEPS_PER_ROW = RATE_HZ
-_UNITS = (1 / 16, 1 / 64, 1 / 64)
+_UNITS = (1 / LEVELS, 0.5 / LEVELS, 0.5 / LEVELS)
 """Pitch is counted in right angles and is mostly small, so its channels get finer units."""
 
 
@@ -56,7 +56,8 @@ def audience_page(
     """
     first_row, end_row = (math.ceil(s * RATE_HZ / _STEPS_PER_ROW - 1e-6) for s in (start_s, end_s))
     row_starts = np.arange(first_row, end_row + 1) * _STEPS_PER_ROW
-    sums = np.diff(totals_until(publishable(audience), row_starts - 1), axis=0)
+    shown = publishable(audience.without([], range(row_starts[0], row_starts[-1])))
+    sums = np.diff(totals_until(shown, row_starts - 1), axis=0)
     samples = sums[:, :1]
     viewers = np.rint(samples[:, 0] / _STEPS_PER_ROW).clip(max=np.iinfo(np.uint16).max)
     means = np.rint(sums / samples.clip(min=1) / _unit_of_each_number())
@@ -111,8 +112,6 @@ def _keep_published_rows(page: _Page, earlier: _Page) -> None:
     )
     _, rows, earlier_rows = np.intersect1d(steps, earlier_steps, return_indices=True)
     kept = ~segments_to_update(earlier.viewers[earlier_rows].astype(int), page.viewers[rows])
-    # A row that has fallen under five viewers is withdrawn, however few left.
-    kept &= page.viewers[rows] > 0
     page.viewers[rows[kept]] = earlier.viewers[earlier_rows[kept]]
     page.means[rows[kept]] = earlier.means[earlier_rows[kept]]
 

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from viewcast.errors import ViewcastError
 from viewcast.forecasting.segments import Segment, SegmentPlan
 from viewcast.forecasting.spread import Spread
-from viewcast.models.observations import Observations, Scene
+from viewcast.models.observations import Scene
 from viewcast.models.runner import Prediction
 from viewcast.sphere.directions import Directions, Floats, Ints, to_yaw_pitch
 from viewcast.sphere.mixture import Mixture, sample_paths
-from viewcast.sphere.tiles import tile_projector
+from viewcast.sphere.tiles import TileProjector, tile_projector
 from viewcast.sphere.viewport import FieldOfView, Rule, check_rule
 from viewcast.traces.clock import HORIZON_STEPS, STEP_S
 
@@ -31,6 +31,9 @@ class _TileMethods:
     def mixture(self) -> Mixture:
         raise NotImplementedError
 
+    def _project(self, projector: TileProjector) -> Floats:
+        raise NotImplementedError
+
     def _plan(self, start: ArrayLike, duration: float) -> SegmentPlan:
         raise NotImplementedError
 
@@ -39,11 +42,11 @@ class _TileMethods:
     ) -> Floats:
         """(25, rows, cols): the chance that any part of a tile, or its centre, is in view."""
         check_rule(rule)
-        return tile_projector(rows, cols, fov, rule)(self.mixture)
+        return self._project(tile_projector(rows, cols, fov, rule))
 
     def tile_shares(self, rows: int, cols: int, fov: FieldOfView = DEFAULT_FOV) -> Floats:
         """(25, rows, cols): each tile's expected share of the viewport's pixels."""
-        return tile_projector(rows, cols, fov, "share")(self.mixture)
+        return self._project(tile_projector(rows, cols, fov, "share"))
 
     def segment(
         self,
@@ -90,15 +93,15 @@ class Forecast(_TileMethods):
     @property
     def yaw(self) -> Floats:
         """(25,) degrees: the best single path."""
-        return self._batch.yaw[self._row, :]
+        return self._batch.prediction.path[self._row, :, 0]
 
     @property
     def pitch(self) -> Floats:
-        return self._batch.pitch[self._row, :]
+        return self._batch.prediction.path[self._row, :, 1]
 
     @property
     def mixture(self) -> Mixture:
-        return self._batch.mixture.at(self._row)
+        return Mixture(*self._batch.blobs[self._row])
 
     def sample(self, count: int = 1, seed: int | None = None) -> Floats:
         """(count, 25, 2): coherent paths of yaw and pitch.
@@ -121,6 +124,9 @@ class Forecast(_TileMethods):
         own = self._batch.candidates
         return self.sample(5, seed=0) if own is None else np.stack(to_yaw_pitch(own[self._row]), -1)
 
+    def _project(self, projector: TileProjector) -> Floats:
+        return projector.stacked(self._batch.blobs[self._row : self._row + 1])[0, :]
+
     def _plan(self, start: ArrayLike, duration: float) -> SegmentPlan:
         scene = next(
             scene
@@ -134,16 +140,18 @@ class Forecasts(_TileMethods, Sequence[Forecast]):
     """A sequence of `Forecast`, whose arrays and tile methods also work on all at once."""
 
     def __init__(
-        self, prediction: Prediction, seen: Observations, now: Floats, spread: Spread | None
+        self,
+        prediction: Prediction,
+        scenes: Sequence[tuple[Scene, Ints | slice]],
+        now: Floats,
+        speed: Floats | None,
+        spread: Spread | None,
     ) -> None:
-        self.prediction = prediction
-        self.scenes: Sequence[tuple[Scene, Ints | slice]] = seen.scenes
-        self.times: Floats = now[:, None] + (
-            _AHEAD_S if seen.speed is None else seen.speed[:, None] * _AHEAD_S
-        )
-        self._spread, self._mixture = spread, prediction.mixture
-        # Left until they are asked for. `cached_property` takes a lock, which costs more.
-        self._yaw_pitch: tuple[Floats, Floats] | None = None
+        self.prediction, self.scenes = prediction, scenes
+        ahead_s = _AHEAD_S if speed is None else speed[:, None] * _AHEAD_S
+        self.times: Floats = now[:, None] + ahead_s
+        """(n, 25) media seconds."""
+        self._spread, self._blobs = spread, prediction.blobs
 
     def __len__(self) -> int:
         return len(self.times)
@@ -166,11 +174,11 @@ class Forecasts(_TileMethods, Sequence[Forecast]):
     @property
     def yaw(self) -> Floats:
         """(n, 25) degrees: the best single paths."""
-        return self._angles()[0]
+        return self.prediction.path[..., 0]
 
     @property
     def pitch(self) -> Floats:
-        return self._angles()[1]
+        return self.prediction.path[..., 1]
 
     @cached_property
     def directions(self) -> Directions:
@@ -183,16 +191,20 @@ class Forecasts(_TileMethods, Sequence[Forecast]):
         return None if self.prediction.candidates is None else self.prediction.candidates()
 
     @property
-    def mixture(self) -> Mixture:
-        if self._mixture is None:
+    def blobs(self) -> Floats:
+        """(n, 5, 25, blobs): the fields of `mixture`, in one array."""
+        if self._blobs is None:
             assert self._spread is not None, "a model without a mixture is stored with a spread"
-            self._mixture = self._spread.around(self.prediction)
-        return self._mixture
+            self._blobs = np.stack(self._spread.around(self.prediction), axis=1, dtype=np.float32)
+        return self._blobs
+
+    @property
+    def mixture(self) -> Mixture:
+        """Each viewer's distribution at each step: (n, 25, blobs) weights, centres and spreads."""
+        return Mixture(*self.blobs.swapaxes(0, 1))
+
+    def _project(self, projector: TileProjector) -> Floats:
+        return projector.stacked(self.blobs)
 
     def _plan(self, start: ArrayLike, duration: float) -> SegmentPlan:
         return SegmentPlan(self.mixture, self.times, self.scenes, start, duration)
-
-    def _angles(self) -> tuple[Floats, Floats]:
-        if self._yaw_pitch is None:
-            self._yaw_pitch = self.prediction.angles()
-        return self._yaw_pitch

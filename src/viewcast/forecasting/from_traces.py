@@ -12,7 +12,7 @@ from viewcast.audience.catalogue import Catalogue
 from viewcast.audience.sums import Audience
 from viewcast.forecasting.predictor import Predictor
 from viewcast.media.content import ContentLibrary
-from viewcast.models.crowd.features import REACH_STEPS
+from viewcast.models.crowd.audience_slice import REACH_STEPS
 from viewcast.models.maps import content_for
 from viewcast.models.observations import Scene, observe
 from viewcast.traces.clock import HORIZON_STEPS

@@ -2,14 +2,13 @@
 
 import copy
 import logging
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
 from viewcast.errors import ViewcastError, require_extra
 from viewcast.files import StrPath, as_list, atomic_file
-from viewcast.forecasting.onnx_runner import OnnxRunner
+from viewcast.forecasting.onnx_runner import METADATA_KEY, onnx_model, read_graph
 from viewcast.forecasting.predictor import Predictor
 from viewcast.forecasting.runs import (
     BUNDLED,
@@ -20,8 +19,9 @@ from viewcast.forecasting.runs import (
     encoder_beside,
 )
 from viewcast.models.baselines import BASELINES
+from viewcast.models.graph import STEERING_GRID, fits_one_graph, forecast_graph
 from viewcast.models.registry import NETWORKS
-from viewcast.models.runner import NetworkModel, Runner
+from viewcast.models.runner import NetworkModel
 
 Models = StrPath | Predictor | Sequence[StrPath | Predictor] | Mapping[str, StrPath | Predictor]
 
@@ -58,26 +58,31 @@ def load(
     if runtime not in ("onnx", "torch"):
         raise ViewcastError(f"runtime is {runtime!r}. Choose 'onnx' or 'torch'.")
     place = locate(model)
-    runner: Runner
     if place.is_file() and runtime == "onnx":
-        runner = exported = OnnxRunner(place, threads)
-        if exported.metadata is None:
+        path, graph = place, read_graph(place)
+        metadata = {entry.key: entry.value for entry in graph.metadata_props}
+        if METADATA_KEY not in metadata:
             raise ViewcastError(f"{place} is not from viewcast. Make one with `viewcast export`.")
-        config = RunConfig.parse(exported.metadata, place)
+        config = RunConfig.parse(metadata[METADATA_KEY], place)
     else:
         config = RunConfig.read(place)
         if config.model in BASELINES and not config.checksums:
             return Predictor(str(model), BASELINES[config.model], config)
         if runtime == "torch":
-            require_extra("train", "Running a model in PyTorch")
-            from viewcast.forecasting.torch_runner import TorchRunner, load_network
+            return Predictor(str(model), _torch_model(place, config), config)
+        if config.signature.maps:
+            config.checked(place / ENCODER_GRAPH)
+        path = config.checked(place / GRAPH)
+        graph = read_graph(path)
+    network = onnx_model(path, graph, config.signature, config.maps, threads)
+    return Predictor(str(model), network, config)
 
-            runner = TorchRunner(load_network(place, config))
-        else:
-            if config.signature.maps:
-                config.checked(place / ENCODER_GRAPH)
-            runner = OnnxRunner(config.checked(place / GRAPH), threads)
-    return Predictor(str(model), NetworkModel(config.signature, config.maps, runner), config)
+
+def _torch_model(folder: Path, config: RunConfig) -> NetworkModel:
+    require_extra("train", "Running a model in PyTorch")
+    from viewcast.forecasting.torch_runner import TorchRunner, load_network
+
+    return NetworkModel(config.signature, config.maps, TorchRunner(load_network(folder, config)))
 
 
 def load_models(models: Models, allow_other_maps: bool = False) -> dict[str, Predictor]:
@@ -105,10 +110,14 @@ def export_graphs(model: StrPath, output: Path) -> list[Path]:
         raise ViewcastError(f"{model} is a formula, with no network to export.")
     if output.suffix != ".onnx":
         raise ViewcastError(f"{output}: end the name in .onnx.")
-    copies = {output: config.checked(folder / GRAPH)}
+    graph = read_graph(config.checked(folder / GRAPH))
+    if fits_one_graph(config.signature, graph):
+        network, graph = graph, forecast_graph(config.signature, graph, STEERING_GRID)
+        graph.metadata_props.extend(network.metadata_props)
+    files = {output: graph.SerializeToString()}
     if config.signature.maps:
-        copies[encoder_beside(output)] = config.checked(folder / ENCODER_GRAPH)
-    for target, source in copies.items():
+        files[encoder_beside(output)] = config.checked(folder / ENCODER_GRAPH).read_bytes()
+    for target, data in files.items():
         with atomic_file(target) as staged:
-            shutil.copyfile(source, staged)
-    return list(copies)
+            staged.write_bytes(data)
+    return list(files)

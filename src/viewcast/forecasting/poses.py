@@ -7,20 +7,24 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from viewcast.errors import ViewcastError
-from viewcast.models.memory import MEMORY_SHAPE, MOST_AT_ONCE, impressions, remember
-from viewcast.sphere.directions import Directions, Floats, Ints, normalize, wrap_deg
+from viewcast.models.memory import MEMORY_SHAPE, memory_session
+from viewcast.sphere.directions import Floats, Ints, one_direction, wrap_deg
 from viewcast.traces.clock import HISTORY_STEPS, MAX_GAP_S, RATE_HZ, REPLAY_JUMP_S, STEP_S
 
-Vector = tuple[float, float, float]
+WIDTH = 6
+CLOCK, ROLL, YAW, PITCH, GAZE_YAW, GAZE_PITCH = range(WIDTH)
+"""A stored pose. Gaze is counted from the head, and yaw runs on past ±180° with no jump."""
 
-_WIDTH = 8
-"""A stored pose is its clock, direction, roll and gaze."""
 _FINEST_S = 0.03
+"""Poses that come faster are thinned."""
 _LONGEST_INTERVAL_S = 2.1
+"""A slow log's samples are joined up to this far apart."""
 _JITTER_S = 0.2
 _MOST_BUFFERED_S = 8.0
+_MOST_YAW_DEG = 720
+"""A stored yaw stays within this, where single precision is still fine enough."""
 _FASTEST_RAD_S = math.radians(1000)
 _SMALLEST_JUMP_RAD = math.radians(10)
 _STILL_RAD = math.radians(3)
@@ -29,16 +33,19 @@ _SLACK = 1e-3
 _HISTORY_S = (HISTORY_STEPS - 1) * STEP_S
 _APART_S = 100.0
 """Between two viewers on their batch's time line."""
-_AGO_S = np.arange(-MOST_AT_ONCE, 1) * STEP_S
 _BLANK_MEMORY = np.zeros(MEMORY_SHAPE, np.float32)
 _BLANK_MEMORY.flags.writeable = False
 
 
 class Recent(NamedTuple):
-    history: Directions
-    known: Ints
+    """The fields of `Observations` that come from pose buffers."""
+
+    poses: Floats
+    known: Floats
     memory: Floats
-    gaze: Directions | None
+    new_poses: Floats
+    new_mask: Floats
+    gaze_offsets: Floats | None
     roll_deg: Floats | None
 
 
@@ -50,74 +57,92 @@ class PoseBuffer:
     def __init__(self) -> None:
         self.rows = array("d")
         self.memory: Floats = _BLANK_MEMORY
-        self.now = self.began = self.interval = self.moved = 0.0
+        self.now = self.began = 0.0
+        """The clock at the newest pose, and when the motion began."""
+        self.interval = self.moved = 0.0
+        """The seconds and radians of the clock's last advance."""
         self.next_step = 0
         """The first step of the grid that the memory has yet to take in."""
-        self.anchor: Vector = (1.0, 0.0, 0.0)
+        self.anchor: tuple[float, ...] = (1.0, 0.0, 0.0)
         """The direction when the clock last advanced."""
 
-    def add(self, clock: float, direction: Vector, roll_deg: float, gaze: Vector) -> None:
-        rows, elapsed = self.rows, clock - self.now
+    def add(
+        self, clock: float, yaw: float, pitch: float, roll: float, gaze: tuple[float, float]
+    ) -> None:
+        """Take a pose in degrees. `gaze` is the eyes' yaw and pitch less the head's."""
+        rows, elapsed, direction = self.rows, clock - self.now, one_direction(yaw, pitch)
         moved = 2 * math.asin(min(math.dist(direction, self.anchor) / 2, 1.0))
         if not rows:
             self._begin(clock, direction)
         elif elapsed > 0:
             usual, self.interval = self.interval, elapsed
             gap = elapsed > MAX_GAP_S + 1e-6 and elapsed > min(1.5 * usual, _LONGEST_INTERVAL_S)
-            if gap or (moved > _SMALLEST_JUMP_RAD and moved > _FASTEST_RAD_S * elapsed):
+            jump = moved > _SMALLEST_JUMP_RAD and moved > _FASTEST_RAD_S * elapsed
+            if gap or jump:
                 self._begin(clock, direction)
             else:
                 if clock - rows[0] > _MOST_BUFFERED_S:
-                    recent([self])
-                if len(rows) > _WIDTH and self.now - rows[-2 * _WIDTH] < _FINEST_S:
-                    del rows[-_WIDTH:]
+                    self.catch_up()
+                if len(rows) > WIDTH and self.now - rows[-2 * WIDTH] < _FINEST_S:
+                    del rows[-WIDTH:]
                 self.now, self.anchor, self.moved = clock, direction, moved
         elif elapsed < -_JITTER_S or moved > _STILL_RAD + min(1.5 * self.moved, _SMALLEST_JUMP_RAD):
             # The head went on moving while the clock stood still: playback was paused.
             self._begin(clock, direction)
         else:
-            del rows[-_WIDTH:]
-        rows.extend((self.now, *direction, roll_deg, *gaze))
-
-    @property
-    def has_gaze(self) -> bool:
-        """A pose without gaze is stored with the head's direction in its place."""
-        rows = self.rows
-        return rows[5::_WIDTH] != rows[1::_WIDTH] or rows[6::_WIDTH] != rows[2::_WIDTH]
+            del rows[-WIDTH:]
+        last_yaw = rows[YAW - WIDTH] if rows else 0.0
+        yaw = last_yaw + math.remainder(yaw - last_yaw, 360)
+        rows.extend((self.now, roll, yaw, pitch, *gaze))
+        if abs(yaw) > _MOST_YAW_DEG:
+            whole_turns = math.copysign(_MOST_YAW_DEG, yaw)
+            rows[YAW::WIDTH] = array("d", [stored - whole_turns for stored in rows[YAW::WIDTH]])
 
     def interrupt(self) -> None:
         """End the motion so far, and keep the memory of it."""
-        if self.rows and self.next_step <= self.now * RATE_HZ + _SLACK:
-            recent([self])
+        self.catch_up()
         del self.rows[:]
 
-    def plan(self, end_s: float) -> tuple[int, int, int, tuple[float, ...]]:
-        """What to read, on a time line that has the newest pose at `end_s`.
+    def catch_up(self) -> None:
+        """Bring the memory up to date without a forecast."""
+        if self.rows and self.next_step <= self.now * RATE_HZ + _SLACK:
+            seen = recent([self])
+            inputs = {"state": seen.memory, "new_poses": seen.new_poses, "new_mask": seen.new_mask}
+            self.keep(memory_session()(inputs)["new_state"][0])
 
-        The counts of poses, of known steps and of steps that the memory has yet to take in; then
-        the last and first times of the history, those of the grid, and the clock's shift.
-        """
-        now, began = self.now, self.began
-        shift = end_s - now
-        oldest_s = self.rows[0] + shift
-        known = min(int((now - began) * RATE_HZ + _SLACK) + 1, HISTORY_STEPS)
-        newest = math.floor(now * RATE_HZ + _SLACK)
-        history_from = max(end_s + (1 - known) * STEP_S, oldest_s)
-        grid_from = max(math.ceil(began * RATE_HZ - _SLACK) * STEP_S + shift, oldest_s)
-        times = (end_s, history_from, newest * STEP_S + shift, grid_from, shift)
-        return len(self.rows) // _WIDTH, known, max(newest - self.next_step + 1, 0), times
-
-    def took_in(self, steps: int, memory: Floats) -> None:
-        """Keep the memory of these further steps, and drop the poses that only it needed."""
-        self.memory = memory
-        self.next_step += steps
+    def keep(self, memory: Floats) -> None:
+        """Keep a memory that is up to date, and drop the poses that only it needed."""
+        # A copy, as a view would keep its whole batch alive.
+        self.memory = memory.copy()
+        self.next_step = max(self.next_step, math.floor(self.now * RATE_HZ + _SLACK) + 1)
         rows, needed_from = self.rows, self.now - _HISTORY_S + 1e-7
-        kept, last = 0, len(rows) - _WIDTH
-        while kept < last and rows[kept + _WIDTH] <= needed_from:
-            kept += _WIDTH
+        kept, last = 0, len(rows) - WIDTH
+        while kept < last and rows[kept + WIDTH] <= needed_from:
+            kept += WIDTH
         del rows[:kept]
 
-    def _begin(self, clock: float, direction: Vector) -> None:
+    def plan(self, end_s: float) -> tuple[float, ...]:
+        """What to read, on a time line that has the newest pose at `end_s`.
+
+        Returns:
+            The last and first times of the history; the same of the grid; the clock's shift; and
+            the counts of known steps and of steps that the memory has yet to take in.
+        """
+        now, began = self.now, self.began
+        shift, oldest = end_s - now, self.rows[0]
+        known = min(int((now - began) * RATE_HZ + _SLACK) + 1, HISTORY_STEPS)
+        newest_step = math.floor(now * RATE_HZ + _SLACK)
+        return (
+            end_s,
+            max(now + (1 - known) * STEP_S, oldest) + shift,
+            min(newest_step * STEP_S, now) + shift,
+            max(math.ceil(began * RATE_HZ - _SLACK) * STEP_S, oldest) + shift,
+            shift,
+            known,
+            newest_step - self.next_step + 1,
+        )
+
+    def _begin(self, clock: float, direction: tuple[float, ...]) -> None:
         paused = bool(self.rows) and -REPLAY_JUMP_S <= clock - self.now <= 0
         self.interrupt()
         first_step = math.ceil(clock * RATE_HZ - _SLACK)
@@ -126,88 +151,95 @@ class PoseBuffer:
         self.anchor, self.moved = direction, 0.0
 
     def pack(self) -> Floats:
-        if self.rows:
-            recent([self])
+        """All that the buffer holds, as one row of numbers."""
+        self.catch_up()
         scalars = [self.now, self.began, self.interval, self.moved, self.next_step, *self.anchor]
         return np.concatenate([scalars, self.memory.ravel(), self.rows])
 
     @classmethod
     def unpack(cls, packed: Floats) -> "PoseBuffer":
-        """The inverse of `pack`, for finite numbers that may have been tampered with."""
+        """The inverse of `pack`, for finite numbers that may have been tampered with.
+
+        Raises:
+            ValueError: If no viewing could have left these numbers.
+        """
         buffer = cls()
-        scalars, memory, poses = np.split(packed, [8, 8 + _BLANK_MEMORY.size])
+        scalars, memory, rows = np.split(packed, [8, 8 + _BLANK_MEMORY.size])
         buffer.now, buffer.began, buffer.interval, buffer.moved, step, *anchor = scalars.tolist()
         buffer.next_step, buffer.anchor = int(step), tuple(anchor)
         buffer.memory = memory.reshape(MEMORY_SHAPE).astype(np.float32)
-        buffer.rows.frombytes(poses.tobytes())
-        clocks = poses[::_WIDTH]
-        vectors = poses.reshape(-1, _WIDTH)[:, [1, 2, 3, 5, 6, 7]].reshape(-1, 3)
-        in_order = not len(clocks) or (
-            buffer.began <= clocks[0] >= buffer.now - _MOST_BUFFERED_S
-            and clocks[-1] == buffer.now
-            and (np.diff(clocks) > 0).all()
-            and abs(buffer.next_step - buffer.now * RATE_HZ) < 10
-            and (np.diff(clocks) <= _LONGEST_INTERVAL_S + _FINEST_S).all()
-        )
-        bounded = np.abs(buffer.memory) <= 2.01 * buffer.memory[:, :1].clip(max=501)
-        if not (in_order and bounded.all() and np.allclose(vectors, normalize(vectors))):
-            raise ViewcastError("The poses do not fit together.")
+        buffer.rows.frombytes(rows.tobytes())
+        # No step adds more than 2 to a memory's number, and the longest memory holds 500 steps.
+        remembered_steps = buffer.memory[:, :1].clip(max=501)
+        memory_is_bounded = (np.abs(buffer.memory) <= 2.01 * remembered_steps).all()
+        if not memory_is_bounded or (len(rows) and not buffer._fits(rows.reshape(-1, WIDTH))):
+            raise ValueError("The poses do not fit together.")
         return buffer
+
+    def _fits(self, poses: Floats) -> bool:
+        clocks, intervals = poses[:, CLOCK], np.diff(poses[:, CLOCK])
+        return bool(
+            clocks[0] >= max(self.began, self.now - _MOST_BUFFERED_S)
+            and clocks[-1] == self.now
+            and abs(self.next_step - self.now * RATE_HZ) < 10
+            and ((intervals > 0) & (intervals <= _LONGEST_INTERVAL_S + _FINEST_S)).all()
+            and abs(poses[-1, YAW]) <= _MOST_YAW_DEG
+            and (np.abs(np.diff(poses[:, YAW])) <= 180.001).all()
+            and (np.abs(poses[:, PITCH]) <= 90).all()
+            and (np.abs(poses[:, GAZE_YAW:]) <= 180).all()
+        )
 
 
 def recent(
     buffers: Sequence[PoseBuffer], with_gaze: bool = False, with_roll: bool = False
 ) -> Recent:
-    """Each buffer's last 3 s at 5 Hz, ending on its newest pose. Brings the memories up to date.
+    """Each buffer's last 3 s at 5 Hz, ending on its newest pose, and what its memory lacks.
 
     Gaze is None, even if asked for, when no buffer holds any.
     """
-    poses = np.frombuffer(b"".join([buffer.rows for buffer in buffers])).reshape(-1, _WIDTH)
+    # As complex numbers, two angles are interpolated in one call.
+    stored = np.frombuffer(b"".join([buffer.rows for buffer in buffers]), np.complex128)
+    clock_and_roll, angles, gaze = stored[0::3], stored[1::3], stored[2::3]
     # NumPy's cost per call outweighs its speed here, so each buffer's own sums are plain Python.
-    plans = [buffer.plan(row * _APART_S) for row, buffer in enumerate(buffers)]
-    counts, known, waiting, planned = zip(*plans, strict=True)
-    times, most_waiting = np.array(planned), max(waiting)
+    planned = [buffer.plan(row * _APART_S) for row, buffer in enumerate(buffers)]
+    plans, new_steps = np.array(planned), max(1, *[int(plan[-1]) for plan in planned])
 
     # Laid end to end on one time line, all viewers are searched and interpolated at once.
-    line = poses[:, 0] + times[:, 4].repeat(counts)
-    wanted = _wanted_times(times, most_waiting)
-    directions = _directions_at(wanted, line, poses[:, 1:4])
+    line = clock_and_roll.real + plans[:, 4].repeat([len(b.rows) // WIDTH for b in buffers])
+    last_column, first_column, ago_s, age = _layout(new_steps)
+    times = np.maximum(plans.take(last_column, 1) - ago_s, plans.take(first_column, 1))
+    poses = _pairs(np.interp(times, line, angles))
 
-    memory = np.array([buffer.memory for buffer in buffers])
-    if most_waiting:
-        on_grid = directions[:, HISTORY_STEPS:]
-        added = impressions(on_grid[:, 1:].reshape(-1, 3), on_grid[:, :-1].reshape(-1, 3))
-        memory = remember(memory, added.reshape(len(buffers), most_waiting, -1), waiting)
-    for row, buffer in enumerate(buffers):
-        # A copy, as a view would keep the whole batch alive.
-        buffer.took_in(waiting[row], memory[row].copy())
-
-    gaze = roll = None
-    if with_gaze and any(buffer.has_gaze for buffer in buffers):
-        gaze = _directions_at(wanted[:, :HISTORY_STEPS], line, poses[:, 5:])
+    gaze_offsets = roll_deg = None
+    if with_gaze and np.count_nonzero(gaze):
+        gaze_offsets = _pairs(np.interp(times[:, :HISTORY_STEPS], line, gaze))
     if with_roll:
-        turns = np.interp(wanted[:, :HISTORY_STEPS], line, np.unwrap(poses[:, 4], period=360))
-        roll = wrap_deg(turns).astype(np.float32)
-    return Recent(directions[:, :HISTORY_STEPS], np.array(known), memory, gaze, roll)
-
-
-def _wanted_times(times: Floats, most_waiting: int) -> Floats:
-    """For each plan's times: the history's steps, then the grid's waiting ones and one before."""
-    columns, ago_s = _layout(most_waiting)
-    bounds = times.take(columns, 1)
-    wanted: Floats = np.minimum(np.maximum(bounds[:, 0] + ago_s, bounds[:, 1]), bounds[:, 2])
-    return wanted
+        rolls = np.unwrap(clock_and_roll.imag, period=360)
+        roll_deg = wrap_deg(np.interp(times[:, :HISTORY_STEPS], line, rolls)).astype(np.float32)
+    return Recent(
+        poses[:, :HISTORY_STEPS],
+        plans[:, 5:6].astype(np.float32),
+        np.array([buffer.memory for buffer in buffers]),
+        poses[:, HISTORY_STEPS:].reshape(len(buffers), new_steps, 4),
+        (age < plans[:, 6:, None]).astype(np.float32),
+        gaze_offsets,
+        roll_deg,
+    )
 
 
 @cache
-def _layout(most_waiting: int) -> tuple[Ints, Floats]:
-    lengths = [HISTORY_STEPS, most_waiting + 1]
-    columns = np.repeat([[0, 2], [1, 3], [0, 0]], lengths, axis=1)
-    return columns, np.concatenate([_AGO_S[-length:] for length in lengths])[None]
+def _layout(new_steps: int) -> tuple[Ints, Ints, Floats, Floats]:
+    """The times to read: the history's, then each new step and the one before it.
+
+    Returns:
+        For each time, the columns of a plan that hold its last and first bounds, and its seconds
+        before the last. Then each new step's age in steps, (new_steps, 1).
+    """
+    age = np.arange(new_steps, dtype=float)[::-1, None]
+    steps_ago = np.concatenate([np.arange(HISTORY_STEPS)[::-1], (age + np.arange(2)).ravel()])
+    last_column = np.repeat([0, 2], [HISTORY_STEPS, 2 * new_steps])
+    return last_column, last_column + 1, steps_ago * STEP_S, age
 
 
-def _directions_at(times: Floats, line: Floats, directions: Directions) -> Directions:
-    blended = np.empty((*times.shape, 3), np.float32)
-    for axis in range(3):
-        blended[..., axis] = np.interp(times, line, directions[:, axis])
-    return normalize(blended)
+def _pairs(angles: NDArray[np.complex128]) -> Floats:
+    return angles.astype(np.complex64)[..., None].view(np.float32)

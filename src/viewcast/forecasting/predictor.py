@@ -9,14 +9,12 @@ from viewcast.audience.sums import Audience
 from viewcast.errors import ViewcastError
 from viewcast.forecasting.forecast import Forecasts
 from viewcast.forecasting.runs import RunConfig
-from viewcast.forecasting.tracker import Tracker, gather
+from viewcast.forecasting.tracker import Tracker, gather, keep_memories
 from viewcast.media.content import Content
 from viewcast.models.maps import FROM_AUDIENCE, NO_MAPS, kind_of
-from viewcast.models.memory import MEMORY_SHAPE
 from viewcast.models.observations import Observations, Scene
 from viewcast.models.runner import Model, Prediction
-from viewcast.sphere.mixture import Mixture
-from viewcast.traces.clock import HISTORY_STEPS, HORIZON_STEPS, STEP_S
+from viewcast.traces.clock import HORIZON_STEPS, STEP_S
 from viewcast.traces.viewing import Viewing
 
 
@@ -55,14 +53,21 @@ class Predictor:
         if not (batch := list(trackers)):
             return _no_forecasts()
         observations, now = gather(batch, *self._reads)
-        return Forecasts(self.model(observations), observations, now, self.config.spread)
+        prediction = self.model(observations)
+        if prediction.memory is not None:
+            keep_memories(batch, prediction.memory)
+        return Forecasts(
+            prediction, observations.scenes, now, observations.speed, self.config.spread
+        )
 
     def forecast_recorded(self, observations: Observations) -> Forecasts:
         """Forecast from moments of recorded viewings; see `models.observations.observe`."""
         if not len(observations):
             return _no_forecasts()
         now = observations.step * STEP_S
-        return Forecasts(self.model(observations), observations, now, self.config.spread)
+        return Forecasts(
+            self.model(observations), observations.scenes, now, None, self.config.spread
+        )
 
     def scene(
         self, audience: Audience | None = None, content: Content | None = None, live: bool = False
@@ -102,11 +107,5 @@ class Predictor:
 
 
 def _no_forecasts() -> Forecasts:
-    steps = np.zeros(0, np.int64)
-    seen = Observations(
-        np.zeros((0, HISTORY_STEPS, 3)), steps, np.zeros((0, *MEMORY_SHAPE)), steps, []
-    )
-    blobs = Mixture(*np.zeros((5, 0, HORIZON_STEPS, 1)))
-    return Forecasts(
-        Prediction(np.zeros((0, HORIZON_STEPS, 3)), mixture=blobs), seen, np.zeros(0), None
-    )
+    path, blobs = np.zeros((0, HORIZON_STEPS, 2)), np.zeros((0, 5, HORIZON_STEPS, 1))
+    return Forecasts(Prediction(path, blobs=blobs), [], np.zeros(0), None, None)

@@ -1,24 +1,31 @@
 """Follows one viewer through a video."""
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 import numpy as np
 
 from viewcast.errors import ViewcastError
-from viewcast.forecasting.forecast import Forecast
+from viewcast.forecasting.forecast import Forecast, Forecasts
 from viewcast.forecasting.poses import PoseBuffer, recent
+from viewcast.forecasting.runs import RunConfig
 from viewcast.models.observations import Observations, Scene
-from viewcast.sphere.directions import Floats, Ints, one_direction
+from viewcast.sphere.directions import Floats, Ints
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, RATE_HZ, REPLAY_JUMP_S
 
-if TYPE_CHECKING:
-    from viewcast.forecasting.predictor import Predictor
-
-_STATE_VERSION = 1
+_STATE_VERSION = 2
 _STALL_S = 0.1
 _LONG_WAIT_S = 2.5
+_NO_GAZE = (0.0, 0.0)
+
+
+class Forecaster(Protocol):
+    """What a tracker knows of the `Predictor` that made it."""
+
+    config: RunConfig
+
+    def forecast_many(self, trackers: Iterable["Tracker"]) -> Forecasts: ...
 
 
 class Tracker:
@@ -27,7 +34,7 @@ class Tracker:
     Use a tracker from one thread at a time.
     """
 
-    def __init__(self, predictor: "Predictor", scene: Scene) -> None:
+    def __init__(self, predictor: Forecaster, scene: Scene) -> None:
         self.predictor, self.scene = predictor, scene
         self.reset()
 
@@ -77,9 +84,8 @@ class Tracker:
             self._clocked, self._speed = clock is not None, 1.0
         if clock is not None:
             self._follow_speed(time, float(clock))
-        direction = one_direction(yaw, pitch)
-        eye = direction if gaze is None else one_direction(eye_yaw, eye_pitch)
-        self._poses.add(time if clock is None else self._clock, direction, roll, eye)
+        eyes = _NO_GAZE if gaze is None else (math.remainder(eye_yaw - yaw, 360), eye_pitch - pitch)
+        self._poses.add(time if clock is None else self._clock, yaw, pitch, roll, eyes)
         self._time = time
 
     def forecast(self) -> Forecast:
@@ -117,7 +123,9 @@ class Tracker:
         """Measure the playback speed over each second in which playback is steady."""
         played, waited = time - self._time, clock - self._clock
         # Two long waits in a row, the second hundreds of times what was played, are no pause.
-        if waited > _LONG_WAIT_S < self._poses.interval and 50 * played < waited < 5000 * played:
+        two_long_waits = min(waited, self._poses.interval) > _LONG_WAIT_S
+        clock_looks_like_ms = 50 * played < waited < 5000 * played
+        if two_long_waits and clock_looks_like_ms:
             raise ViewcastError("clock runs far faster than time. Give it in seconds.")
         stalled = played == 0 and clock - self._advanced_at > _STALL_S
         broken = not self._poses.rows or waited < 0 or not -_STALL_S < played < 4 * waited + 0.25
@@ -146,17 +154,27 @@ def gather(
             raise ViewcastError("A tracker has no samples yet. Call observe() before forecasting.")
         buffers.append(tracker._poses)
         times.append(tracker._time)
-        steps.append(round(tracker._time * RATE_HZ))
+        steps.append(int(tracker._time * RATE_HZ + 0.5))
         speeds.append(tracker._speed)
         groups.setdefault(tracker.scene, []).append(row)
-    history, known, memory, gaze, roll_deg = recent(buffers, with_gaze, with_roll)
+    poses, known, memory, new_poses, new_mask, gaze, roll_deg = recent(
+        buffers, with_gaze, with_roll
+    )
     scenes: list[tuple[Scene, Ints | slice]] = [
         (scene, np.array(rows) if len(groups) > 1 else slice(None))
         for scene, rows in groups.items()
     ]
     speed = None if speeds.count(1.0) == len(speeds) else np.array(speeds)
-    seen = Observations(history, known, memory, np.array(steps), scenes, speed, gaze, roll_deg)
+    seen = Observations(
+        poses, known, memory, new_poses, new_mask, np.array(steps), scenes, speed, gaze, roll_deg
+    )
     return seen, np.array(times)
+
+
+def keep_memories(trackers: Sequence[Tracker], memories: Floats) -> None:
+    """Hand back the memories that a forecast from `gather` has brought up to date."""
+    for row, tracker in enumerate(trackers):
+        tracker._poses.keep(memories[row])
 
 
 def _bad_sample(

@@ -5,7 +5,7 @@ import numpy as np
 from viewcast.audience.sums import Audience
 from viewcast.models.observations import Observations
 from viewcast.models.runner import Model, Prediction
-from viewcast.sphere.directions import from_yaw_pitch, great_circle_rad, normalize, wrap_deg
+from viewcast.sphere.directions import great_circle_rad, normalize, to_yaw_pitch, wrap_deg
 from viewcast.sphere.mixture import Mixture
 from viewcast.traces.clock import HORIZON_STEPS
 
@@ -15,18 +15,20 @@ _CANDIDATE_YAWS = np.arange(0, 360, 3, dtype=np.float32)
 
 
 def last_pose(observations: Observations) -> Prediction:
-    return Prediction(observations.history[:, -1:].repeat(HORIZON_STEPS, axis=1))
+    """No movement."""
+    present = observations.poses[:, -1:].copy()
+    present[..., 0] = wrap_deg(present[..., 0])
+    return Prediction(present.repeat(HORIZON_STEPS, axis=1))
 
 
 def linear(observations: Observations) -> Prediction:
     """Go on along the great circle of the last 0.4 s, at the same rate."""
     earlier, present = observations.history[:, -3], observations.history[:, -1]
-    rate = great_circle_rad(earlier, present) / np.clip(observations.known - 1, 1, 2)
+    rate = great_circle_rad(earlier, present) / np.clip(observations.known[:, 0] - 1, 1, 2)
     onward = normalize(np.cross(np.cross(earlier, present), present))
     angles = (rate[:, None] * _STEPS)[..., None].astype(np.float32)
-    return Prediction(
-        normalize(present[:, None] * np.cos(angles) + onward[:, None] * np.sin(angles))
-    )
+    path = present[:, None] * np.cos(angles) + onward[:, None] * np.sin(angles)
+    return Prediction(np.stack(to_yaw_pitch(path), axis=-1))
 
 
 def earlier_viewers(observations: Observations) -> Prediction:
@@ -49,7 +51,7 @@ def earlier_viewers(observations: Observations) -> Prediction:
     pitch = (mixture.weight * mixture.pitch).sum(axis=-1)
     # Where nobody watched, only the ring's ripple and rounding would choose.
     yaw = _CANDIDATE_YAWS[cost.argmin(axis=-1)] * (np.ptp(mixture.weight, axis=-1) > 1e-6)
-    return Prediction(from_yaw_pitch(yaw, pitch), mixture=mixture)
+    return Prediction(np.stack([wrap_deg(yaw), pitch], axis=-1), blobs=fields.swapaxes(0, 1))
 
 
 BASELINES: dict[str, Model] = {

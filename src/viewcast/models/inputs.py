@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from viewcast.models.crowd.features import crowd_inputs
+from viewcast.models.graph import FEATURE_INPUTS, features_session, graph_inputs
 from viewcast.models.observations import Observations
 from viewcast.models.signature import Signature
-from viewcast.sphere.directions import Directions, Floats
+from viewcast.onnx_graphs import Arrays
+from viewcast.sphere.directions import Directions, Floats, from_yaw_pitch
 
 
 def into_frame(signature: Signature, observations: Observations, paths: Directions) -> Directions:
@@ -16,22 +17,27 @@ def into_frame(signature: Signature, observations: Observations, paths: Directio
     return turned
 
 
-def viewer_inputs(signature: Signature, observations: Observations) -> dict[str, Floats]:
-    history = into_frame(signature, observations, observations.history)
-    arrays = {"history": history}
+def viewer_inputs(signature: Signature, observations: Observations) -> Arrays:
+    """The arrays that a network's `forward` takes, by the names in its signature."""
+    arrays: Arrays = {}
+    if FEATURE_INPUTS.intersection(signature.inputs):
+        arrays |= features_session(signature.features)(graph_inputs(observations))
+    if "history" in signature.inputs:
+        arrays["history"] = into_frame(signature, observations, observations.history)
     if "gaze" in signature.inputs:
-        gaze = observations.history if observations.gaze is None else observations.gaze
-        # Eye trackers lose the eye in blinks.
-        gaze = np.where(np.isnan(gaze), observations.history, gaze)
+        offsets = observations.gaze_offsets
+        eyes = observations.poses if offsets is None else observations.poses + offsets
+        gaze = from_yaw_pitch(eyes[..., 0], eyes[..., 1])
         arrays["gaze"] = into_frame(signature, observations, gaze)
     if "roll" in signature.inputs:
-        roll = (
-            np.zeros(history.shape[:2]) if observations.roll_deg is None else observations.roll_deg
-        )
-        arrays["roll"] = np.radians(np.nan_to_num(roll), dtype=np.float32)
+        roll = observations.roll_deg
+        roll = np.zeros(observations.poses.shape[:2]) if roll is None else np.nan_to_num(roll)
+        arrays["roll"] = np.radians(roll, dtype=np.float32)
     if "heading" in signature.inputs:
-        heading = observations.heading_rad
-        arrays["heading"] = np.stack([np.cos(heading), np.sin(heading)], axis=-1)
-    if "ring" in signature.inputs or "own" in signature.inputs:
-        arrays |= crowd_inputs(observations, history)
+        arrays["heading"] = heading_input(observations)
     return {name: arrays[name] for name in signature.inputs}
+
+
+def heading_input(observations: Observations) -> Floats:
+    """(n, 2): the cosine and sine of the present yaw."""
+    return np.stack([np.cos(observations.heading_rad), np.sin(observations.heading_rad)], axis=-1)

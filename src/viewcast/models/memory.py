@@ -1,63 +1,93 @@
-"""A fixed-size summary of a whole viewing so far: fading sums, so hours look like minutes."""
+"""A fixed-size summary of a whole viewing so far: fading sums, so hours look like minutes.
 
-from collections.abc import Sequence
+It is the `state` of the forecast's graph. Each step of 0.2 s adds 23 numbers to three memories.
+"""
+
+from functools import cache
 
 import numpy as np
 
-from viewcast.sphere.directions import Directions, Floats, Ints
-from viewcast.sphere.harmonics import ORDERS, harmonics, yaw_rad
+from viewcast.onnx_graphs import GraphBuilder, Session, Value, concat
+from viewcast.sphere.directions import Floats, Ints
+from viewcast.sphere.graph_directions import from_yaw_pitch, harmonics
+from viewcast.sphere.harmonics import ORDERS
 
 DECAYS = np.array([0.95, 0.99, 0.998], np.float32)
 """Per step: memories of about 4, 20 and 100 seconds."""
 
-COVERAGE = slice(0, 2 * len(ORDERS))
-HABITS = slice(2 * len(ORDERS), None)
-"""Height, its square, the net turn, and speed with its root."""
-MEMORY_SHAPE = (len(DECAYS), 2 * len(ORDERS) + 5)
+YAW_NUMBERS = 2 * len(ORDERS)
+"""The harmonics of the yaw. The first is 1 at every step, so its sum counts the steps."""
+HABITS = ("height", "height squared", "turn to the right", "speed", "root of speed")
+MEMORY_SHAPE = (len(DECAYS), YAW_NUMBERS + len(HABITS))
 
-MOST_AT_ONCE = 64
-_AGES = np.arange(MOST_AT_ONCE, dtype=np.float32)[::-1]
-_FADES = DECAYS[:, None] ** _AGES[::-1, None, None]
-_WEIGHTS = DECAYS[:, None] ** _AGES * (_AGES[::-1, None, None] > _AGES)
-_FOLDING = np.concatenate([_FADES, _WEIGHTS], axis=-1)
-"""By the count of new steps and the decay: the old memory's weight, then each step's."""
-_BLOCK = 32
-_LAGS = np.arange(_BLOCK)[:, None, None] - np.arange(_BLOCK)
-_WITHIN_BLOCK = (DECAYS[:, None] ** _LAGS * (_LAGS >= 0)).astype(np.float32).reshape(-1, _BLOCK)
-"""What a block's steps add to the memory after each of them, by each decay."""
-_SUM_OF_THREE = np.ones(3, np.float32)
+_BLOCK_STEPS = 32
+_LAGS = np.arange(_BLOCK_STEPS)[:, None, None] - np.arange(_BLOCK_STEPS)
+_WITHIN_BLOCK = (DECAYS[:, None] ** _LAGS * (_LAGS >= 0)).astype(np.float32)
+"""(step, decay, earlier step): what a block's steps add to the memory after each of them."""
+_FADES = DECAYS[:, None] ** np.arange(_BLOCK_STEPS + 1, dtype=np.float32)[:, None, None]
+"""(steps, decay, 1): what is left of a memory after so many steps."""
 
 
-def impressions(directions: Directions, previous: Directions) -> Floats:
-    """What each of (steps, 3) adds to the memory. A step after a gap is its own `previous`."""
-    # NumPy starts twice as fast on arrays of one axis, and a lone forecast is mostly starts.
-    x, y, z = directions[:, 0], directions[:, 1], directions[:, 2]
-    move = directions - previous
-    speed = np.sqrt((move * move).dot(_SUM_OF_THREE))
-    turn = x * previous[:, 1] - y * previous[:, 0]
-    habits = np.array([z, z * z, turn, speed, np.sqrt(speed)], np.float32)
-    return np.concatenate([harmonics(yaw_rad(directions)).view(np.float32), habits.T], 1)
+def step_numbers(poses: Value) -> Value:
+    """(n, k, 23): what steps add, from (n, k, 4) yaws and pitches, then those a step earlier."""
+    now, before = poses.split(2, 2)
+    direction, earlier = from_yaw_pitch(now), from_yaw_pitch(before)
+    height = direction[:, :, 2:]
+    # The upward part of a cross product: x times the earlier y, less y times the earlier x.
+    turn = (direction * (earlier @ [[0, 1, 0], [1, 0, 0], [0, 0, 0]])) @ [[1], [-1], [0]]
+    speed = (direction - earlier).length()
+    return concat([harmonics(now[:, :, :1]), height, height * height, turn, speed, speed.sqrt()], 2)
 
 
-def remember(memory: Floats, added: Floats, counts: Sequence[int]) -> Floats:
-    """Fold the last `counts` (n,) of (n, steps, features) impressions into the memories."""
-    folding = _FOLDING.take(counts, 0)
-    folded: Floats = memory * folding[..., :1] + folding[..., -added.shape[1] :] @ added
-    return folded
+def remember(graph: GraphBuilder) -> Value:
+    """Add the inputs `state`, `new_poses` and `new_mask` and the output `new_state` to a graph.
+
+    Returns:
+        The new state: the memories, with the new poses taken in.
+    """
+    state = graph.input("state", "n", *MEMORY_SHAPE)
+    poses = graph.input("new_poses", "n", "k", 4)
+    mask = graph.input("new_mask", "n", "k", 1).transpose(0, 2, 1)
+    log_decays = graph.constant(np.log(DECAYS.astype(float))[:, None])
+    weights = (log_decays * mask.sum_of_later(axis=2)).op("Exp") * mask
+    left_of_state = (log_decays * mask.sum(axis=2)).op("Exp")
+    new_state = state * left_of_state + weights @ step_numbers(poses)
+    graph.output("new_state", new_state, "n", *MEMORY_SHAPE)
+    return new_state
 
 
-def memories(added: Floats, at: Ints) -> Floats:
-    """The memory after the steps `at` of one viewing's (steps, features) impressions."""
-    blocks = np.zeros((-(-len(added) // _BLOCK), _BLOCK, added.shape[1]), np.float32)
+@cache
+def memory_session() -> Session:
+    """`remember` alone, for a tracker that is given poses and asked for no forecast."""
+    graph = GraphBuilder()
+    remember(graph)
+    return Session(graph.model())
+
+
+def recorded_memories(poses: Floats, at: Ints) -> Floats:
+    """The memory after each of the steps `at`, of one viewing's (steps, 4) poses."""
+    return fading_sums(_step_session()({"poses": poses[None]})["numbers"][0], at)
+
+
+def fading_sums(added: Floats, at: Ints) -> Floats:
+    """What `remember` would hold after each of the steps `at`, but in one pass over them all."""
+    blocks = np.zeros((-(-len(added) // _BLOCK_STEPS), _BLOCK_STEPS, added.shape[1]), np.float32)
     blocks.reshape(-1, added.shape[1])[: len(added)] = added
-    within = (_WITHIN_BLOCK @ blocks).reshape(len(blocks), _BLOCK, *MEMORY_SHAPE)
+    within = _WITHIN_BLOCK.reshape(-1, _BLOCK_STEPS) @ blocks
+    within = within.reshape(len(blocks), _BLOCK_STEPS, *MEMORY_SHAPE)
     # Each block starts from all the blocks before it, gathered in rounds that double their reach.
     carried = np.zeros((len(blocks), *MEMORY_SHAPE), np.float32)
     carried[1:] = within[:-1, -1]
-    reach, fade = 1, _FADES[_BLOCK]
+    reach, fade = 1, _FADES[_BLOCK_STEPS]
     while reach < len(blocks) - 1:
         carried[reach:] += fade * carried[:-reach]
         reach, fade = 2 * reach, fade * fade
-    block, step = np.divmod(at, _BLOCK)
+    block, step = np.divmod(at, _BLOCK_STEPS)
     after: Floats = within[block, step] + _FADES[step + 1] * carried[block]
     return after
+
+
+@cache
+def _step_session() -> Session:
+    graph = GraphBuilder()
+    return Session(graph.model(numbers=step_numbers(graph.input("poses", "n", "k", 4))))

@@ -7,10 +7,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from viewcast.models.inputs import viewer_inputs
+from viewcast.models.graph import forecast_session, graph_inputs
+from viewcast.models.inputs import heading_input, viewer_inputs
 from viewcast.models.maps import map_inputs
 from viewcast.models.observations import Observations, Scene
 from viewcast.models.signature import Signature
+from viewcast.onnx_graphs import Arrays as Arrays
 from viewcast.sphere.directions import (
     Directions,
     Floats,
@@ -18,50 +20,45 @@ from viewcast.sphere.directions import (
     from_yaw_pitch,
     geometric_median,
     normalize,
-    to_yaw_pitch,
 )
 from viewcast.sphere.mixture import Mixture
 
-Arrays = dict[str, Floats]
-
 _CHUNK = 128
+"""Viewers at a time, whose activations stay in the processor's cache."""
 _ENCODE_CHUNK = 32
 _MAX_CACHED_BYTES = 64e6
 
 
 class Prediction(NamedTuple):
-    path: Directions
-    """(n, 25, 3): the best single path, as vectors of any length. Read it through the methods."""
+    """What a model says of a batch of viewers, in the video's frame."""
+
+    path: Floats
+    """(n, 25, 2): the best single path's yaw and pitch, in degrees."""
     paths: Directions | None = None
     """(n, samples, 25, 3), from a model that samples."""
-    mixture: Mixture | None = None
-    """(n, 25, blobs), from a model that gives its own."""
+    blobs: Floats | None = None
+    """(n, 5, 25, blobs): the fields of `Mixture`, from a model that gives its own."""
     candidates: Callable[[], Directions] | None = None
     """Gives (n, count, 25, 3), from a model trained to have one of a few paths near the truth."""
-    pitch_leeway_deg: float | None = None
-    """As in `Signature`. It is applied here, which is cheaper than in the graph."""
+    memory: Floats | None = None
+    """(n, 3, 23): with the new poses taken in, from a graph that does so."""
 
-    def angles(self) -> tuple[Floats, Floats]:
-        """The best path's yaw and pitch."""
-        yaw, pitch = to_yaw_pitch(self.path)
-        if self.pitch_leeway_deg is None or self.mixture is None:
-            return yaw, pitch
-        expected = np.vecdot(self.mixture.weight, self.mixture.pitch)
-        if not np.count_nonzero(np.abs(pitch - expected) > self.pitch_leeway_deg):
-            return yaw, pitch
-        bounds = (expected + side * self.pitch_leeway_deg for side in (-1, 1))
-        return yaw, pitch.clip(*bounds).clip(-90, 90)
+    @property
+    def mixture(self) -> Mixture | None:
+        """The model's own distribution, if it gives one."""
+        return None if self.blobs is None else Mixture(*self.blobs.swapaxes(0, 1))
 
     def directions(self) -> Directions:
-        """The best path as unit vectors."""
-        held = self.pitch_leeway_deg is not None
-        return from_yaw_pitch(*self.angles()) if held else normalize(self.path)
+        """(n, 25, 3): the best path as unit vectors."""
+        return from_yaw_pitch(self.path[..., 0], self.path[..., 1])
 
 
 Model = Callable[[Observations], Prediction]
 
 
 class Runner(Protocol):
+    """A network in some runtime."""
+
     def forward(self, inputs: Arrays) -> Arrays: ...
 
     def encode(self, maps: Arrays) -> Floats: ...
@@ -75,27 +72,23 @@ class NetworkModel:
         self._encodings: WeakKeyDictionary[object, dict[object, Floats]] = WeakKeyDictionary()
 
     def __call__(self, observations: Observations) -> Prediction:
-        inputs = viewer_inputs(self.signature, observations)
-        if self.signature.maps:
-            inputs["scene"] = self._scenes(observations)
-        outputs = self._forward(inputs, len(observations))
+        outputs = self._forward(viewer_inputs(self.signature, observations), observations)
+        if "path" not in outputs:
+            outputs["path"] = geometric_median(normalize(outputs["paths"]), axis=1)
+        raw = {f"raw_{name}": outputs[name] for name in ("path", "mixture") if name in outputs}
+        finish = forecast_session(
+            self.signature.frame, self.signature.pitch_leeway_deg, "mixture" in outputs
+        )
+        outputs |= finish(raw | {"heading_deg": observations.poses[:, -1, :1]})
+        return self._prediction(outputs, observations)
 
+    def _prediction(self, outputs: Arrays, observations: Observations) -> Prediction:
         paths = self._in_video_frame(outputs["paths"], observations) if "paths" in outputs else None
-        turned = self.signature.frame == "viewer"
-        if paths is None or "path" in outputs:
-            path = outputs["path"] @ observations.to_video_frame if turned else outputs["path"]
-        else:
-            path = geometric_median(paths, axis=1)
-        mixture = None
-        if (blobs := outputs.get("mixture")) is not None:
-            yaw = blobs[:, 1]
-            if turned:
-                yaw = yaw + np.degrees(observations.heading_rad).reshape(-1, 1, 1)
-            mixture = Mixture(blobs[:, 0], yaw, blobs[:, 2], blobs[:, 3], blobs[:, 4])
         candidates = None
         if "candidates" in outputs:
             candidates = partial(self._in_video_frame, outputs["candidates"], observations)
-        return Prediction(path, paths, mixture, candidates, self.signature.pitch_leeway_deg)
+        mixture, memory = outputs.get("mixture"), outputs.get("new_state")
+        return Prediction(outputs["path"], paths, mixture, candidates, memory)
 
     def _in_video_frame(self, paths: Floats, observations: Observations) -> Directions:
         """For several paths a viewer, of any length."""
@@ -103,10 +96,12 @@ class NetworkModel:
             paths = paths @ observations.to_video_frame[:, None]
         return normalize(paths)
 
-    def _forward(self, inputs: Arrays, count: int) -> Arrays:
+    def _forward(self, inputs: Arrays, observations: Observations) -> Arrays:
+        if self.signature.maps:
+            inputs["scene"] = self._scenes(observations)
+        count = len(observations)
         if count <= _CHUNK:
             return self.runner.forward(inputs)
-        # Chunks keep the activations in the processor's cache.
         parts = [
             self.runner.forward({name: array[at : at + _CHUNK] for name, array in inputs.items()})
             for at in range(0, count, _CHUNK)
@@ -133,3 +128,13 @@ class NetworkModel:
             found = self.runner.encode(map_inputs(self.signature, self.maps, scene, np.array(part)))
             cache.update(zip([(step, scene.live) for step in part], found, strict=True))
         return [cache[step, scene.live] for step in steps.tolist()]
+
+
+class GraphModel(NetworkModel):
+    """The same in one call, for a runner that holds the whole of `graph.forecast_graph`."""
+
+    def __call__(self, observations: Observations) -> Prediction:
+        inputs = graph_inputs(observations)
+        if "heading" in self.signature.inputs:
+            inputs["heading"] = heading_input(observations)
+        return self._prediction(self._forward(inputs, observations), observations)

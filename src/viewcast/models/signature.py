@@ -36,6 +36,8 @@ class Signature(BaseModel):
     """Of directions in and out. The viewer's frame is turned so that the present yaw is 0."""
     maps: dict[MapSource, MapWindow] = {}
     """Read by `encode`, once for all who watch the same moment. Missing maps are zeros."""
+    features: int = 1
+    """The version of `ring` and `own`; see `models.crowd.features`."""
     pitch_leeway_deg: float | None = None
     """Hold the best path this near to the mean pitch of the network's own mixture."""
 

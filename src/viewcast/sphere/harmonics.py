@@ -11,8 +11,9 @@ from viewcast.sphere.directions import Directions, Floats
 Complexes = NDArray[np.complexfloating[Any, Any]]
 
 ORDERS = np.arange(9)
-_PAIRED_ORDERS = ORDERS.repeat(2).astype(np.float32)
-_PAIRED_DELAYS = np.tile(np.array([0, np.pi / 2], np.float32), len(ORDERS))
+PAIRED_ORDERS = ORDERS.repeat(2).astype(np.float32)
+PAIRED_DELAYS = np.tile(np.array([0, np.pi / 2], np.float32), len(ORDERS))
+"""Harmonics as floats are cos(order × yaw − delay): each order's cosine, then its sine."""
 
 
 def yaw_rad(directions: Directions) -> Floats:
@@ -22,9 +23,9 @@ def yaw_rad(directions: Directions) -> Floats:
 
 def harmonics(yaw_rad: Floats) -> Complexes:
     """(..., 9): e^(ik·yaw) for k = 0..8."""
-    angles = yaw_rad.astype(np.float32, copy=False)[..., None] * _PAIRED_ORDERS
+    angles = yaw_rad.astype(np.float32, copy=False)[..., None] * PAIRED_ORDERS
     # A sine is a late cosine, so one call gives both parts, already interleaved.
-    waves: Complexes = np.cos(angles - _PAIRED_DELAYS).view(np.complex64)
+    waves: Complexes = np.cos(angles - PAIRED_DELAYS).view(np.complex64)
     return waves
 
 
@@ -35,25 +36,21 @@ def on_ring(sums: Complexes, points: int, first_deg: float = 0.0) -> Floats:
     return ring.reshape(*sums.shape[:-1], points)
 
 
-def turned_ring(first_rad: Floats, points: int) -> Floats:
-    """(n, 18, points): takes pairs of floats to `on_ring`, starting from each of (n,) yaws."""
-    orders, phases, gains = _ring_waves(points)
-    basis: Floats = np.cos(first_rad[:, None] * orders + phases) * gains
-    return basis.reshape(len(basis), -1, points)
-
-
 @cache
 def _ring_basis(points: int, first_deg: float) -> Floats:
-    return turned_ring(np.radians([first_deg]), points).astype(np.float32)[0, :]
+    orders, phases, gains = ring_waves(points)
+    basis: Floats = np.cos(np.radians(first_deg) * orders + phases) * gains
+    return basis.astype(np.float32).reshape(-1, points)
 
 
 @cache
-def _ring_waves(points: int) -> tuple[Floats, ...]:
+def ring_waves(points: int) -> tuple[Floats, ...]:
+    """The order, phase and gain of the wave by which each of 18 sums adds to each point."""
     # The Fejér-Korovkin kernel: the narrowest of this order that is nowhere negative (σ = 18°).
     window = np.sin(np.pi * (ORDERS + 1) / (len(ORDERS) + 1))
     gains = np.correlate(window, window, "full")[len(ORDERS) - 1 :] / (window @ window)
     gains[1:] *= 2
     yaws = np.arange(points) * 2 * np.pi / points
-    phases = (np.outer(ORDERS.repeat(2), yaws) - _PAIRED_DELAYS[:, None]) % (2 * np.pi)
+    phases = (np.outer(ORDERS.repeat(2), yaws) - PAIRED_DELAYS[:, None]) % (2 * np.pi)
     waves = (ORDERS.repeat(2 * points), phases.ravel(), gains.repeat(2 * points))
     return tuple(part.astype(np.float32) for part in waves)

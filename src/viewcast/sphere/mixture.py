@@ -8,6 +8,9 @@ import numpy as np
 
 from viewcast.sphere.directions import Floats, wrap_deg
 
+TURNS_DEG = (0, -720, -360, 360, 720)
+"""A blob's yaw is wrapped by adding up its tails this far round."""
+
 
 class Mixture(NamedTuple):
     """Weighted blobs, logistic in yaw (wrapped) and in pitch (held at the poles).
@@ -41,7 +44,7 @@ def yaw_cdf(edges: Floats, yaw: Floats, spread: Floats) -> Floats:
     scale = 0.5 / spread
     offsets = (edges - yaw) * scale
     below = np.tanh(offsets)
-    for turn in (-720, -360, 360, 720):
+    for turn in TURNS_DEG[1:]:
         below += np.tanh(offsets + turn * scale)
     mass: Floats = (below - below[..., :1]) / (below[..., -1:] - below[..., :1])
     return mass

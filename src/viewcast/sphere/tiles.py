@@ -4,13 +4,17 @@ The mixture is binned into cells, and each cell's effect on each tile is tabled 
 differ only by a turn, so the sum over yaw is a circular convolution, done in a Fourier basis.
 """
 
+import math
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-from viewcast.sphere.directions import Floats, Ints, from_yaw_pitch, wrap_deg
-from viewcast.sphere.mixture import Mixture, pitch_cdf, yaw_cdf
+from viewcast.onnx_graphs import Arrays, GraphBuilder, Session, Value
+from viewcast.sphere.directions import Floats, from_yaw_pitch, wrap_deg
+from viewcast.sphere.mixture import TURNS_DEG, Mixture
 from viewcast.sphere.viewport import MAX_COLS, MAX_ROWS, FieldOfView, Rule, Tiling
 
 Measure = Rule | Literal["share"]
@@ -20,15 +24,25 @@ _LEVELS_PER_OCTAVE = 4
 _SPREADS = 2 ** (np.arange(25) / _LEVELS_PER_OCTAVE)
 _ANGLES = wrap_deg(np.arange(360.0))[:, None, None]
 """The tables have a row for each whole degree and spread. An index wraps as its angle does."""
-# These four act on a blob's yaw, pitch, and the octaves of its two spreads.
-_SCALES = np.array([1, 1, _LEVELS_PER_OCTAVE, _LEVELS_PER_OCTAVE], np.float32)[:, None]
-_LOWEST = np.array([-3600, -90, 0, 0], np.float32)[:, None]
-_HIGHEST = np.array([3600, 90, len(_SPREADS) - 1, len(_SPREADS) - 1], np.float32)[:, None]
-_STRIDES = np.array([[len(_SPREADS), 0, 1, 0], [0, len(_SPREADS), 0, 1]], np.float32)
-_NEVER, _ALWAYS = np.array(0, np.float32), np.array(1, np.float32)
-_UNHASHABLE = (list, np.ndarray)
-_CHUNK_MIXTURES, _CHUNK_BLOBS = 200, 3200
+_WHOLE_TURNS_DEG = 3600
+"""Added to an angle, to make it positive."""
+_CHUNK_BLOBS = 3200
 """The most at a time, whose working arrays stay in the processor's cache."""
+
+
+class _Cells(NamedTuple):
+    """The sphere in bands of pitch and sectors of yaw, for a grid with `cols` columns."""
+
+    bands: int
+    sectors: int
+    cols: int
+
+    @classmethod
+    def of(cls, tiling: Tiling) -> "_Cells":
+        """Cells about half a tile across, and never over 11.25°."""
+        bands = min(max(_MIN_BANDS, tiling.rows * 16 // 9), MAX_ROWS)
+        sectors = min(max(_MIN_SECTORS, 2 * tiling.cols), MAX_COLS)
+        return cls(bands, math.ceil(sectors / tiling.cols) * tiling.cols, tiling.cols)
 
 
 class TileProjector:
@@ -36,69 +50,152 @@ class TileProjector:
 
     def __init__(self, tiling: Tiling, measure: Measure) -> None:
         self.rows, self.cols = tiling.rows, tiling.cols
-        # Cells are about half a tile across, and never over 11.25°.
-        bands = min(max(_MIN_BANDS, tiling.rows * 16 // 9), MAX_ROWS)
-        per_tile = -(-min(max(_MIN_SECTORS, 2 * tiling.cols), MAX_COLS) // tiling.cols)
-        sectors = per_tile * tiling.cols
-        first_centre = -180 + 180 / tiling.cols
-
-        orders = np.r_[0 : sectors // 2 + 1, 1 : (sectors + 1) // 2]
-        angles = 2 * np.pi * np.outer(orders, np.arange(sectors)) / sectors
-        fourier = np.where(
-            np.arange(sectors)[:, None] <= sectors // 2, np.cos(angles), np.sin(angles)
-        )
-        effects = _cell_effects(tiling, measure, bands, per_tile, first_centre)
-        self._effects = _single(np.einsum("ka,bar->kbr", np.cos(angles), effects))
-        self._to_columns = _single(fourier[:, ::per_tile] / (fourier**2).sum(1, keepdims=True))
-
-        edges = first_centre + (np.arange(sectors + 1) - 0.5) * 360 / sectors
-        spreads = _less_binning(360 / sectors)
-        by_sector = np.diff(yaw_cdf(edges, _ANGLES, spreads))
-        self._by_yaw = _single((by_sector @ fourier.T).reshape(-1, sectors))
-        by_band = np.diff(
-            pitch_cdf(np.linspace(-90, 90, bands + 1), _ANGLES, _less_binning(180 / bands))
-        )
-        self._by_pitch = _single(by_band.reshape(-1, bands))
+        cells = _Cells.of(tiling)
+        self._tables = _grid_tables(tiling, measure) | {
+            "by_yaw": _computed(_yaw_table, cells.sectors, cells.cols),
+            "by_pitch": _computed(_pitch_table, cells.bands),
+        }
+        self._session = _session(cells.sectors, cells.bands)
 
     def __call__(self, mixture: Mixture) -> Floats:
         """(..., rows, cols) for a mixture of shape (..., blobs)."""
-        shape = mixture.weight.shape
-        weight = mixture.weight.reshape(-1, shape[-1], 1)
-        table_rows = _table_rows(mixture).reshape(2, -1, shape[-1])
-        sectors, bands, _ = self._effects.shape
-        tiles = np.empty((len(weight) * self.rows, self.cols), np.float32)
-        chunk = min(_CHUNK_BLOBS // shape[-1] or 1, _CHUNK_MIXTURES)
-        for start in range(0, len(weight), chunk):
-            stop = start + chunk
-            by_yaw = self._by_yaw.take(table_rows[0, start:stop], 0, mode="wrap")
-            by_pitch = self._by_pitch.take(table_rows[1, start:stop], 0, mode="wrap")
-            by_pitch *= weight[start:stop]
-            cells = np.empty((sectors, len(by_yaw), bands), np.float32)
-            np.matmul(by_yaw.mT, by_pitch, out=cells.swapaxes(0, 1))
-            by_row = (cells @ self._effects).reshape(sectors, -1)
-            part = by_row.T.dot(self._to_columns, tiles[start * self.rows : stop * self.rows])
-            part.clip(_NEVER, _ALWAYS, part)
-        return tiles.reshape(*shape[:-1], self.rows, self.cols)
+        *shape, blobs = mixture.weight.shape
+        fields = np.array(mixture, np.float32).reshape(len(mixture), -1, 1, blobs)
+        return self.stacked(fields.swapaxes(0, 1)).reshape(*shape, self.rows, self.cols)
+
+    def stacked(self, mixtures: Floats) -> Floats:
+        """(n, steps, rows, cols) for the (n, 5, steps, blobs) fields of mixtures."""
+        count, _, steps, blobs = mixtures.shape
+        chunk = max(_CHUNK_BLOBS // (steps * blobs), 1)
+        if 0 < count <= chunk:
+            tiles = self._session(self._tables | {"mixtures": mixtures})["tiles"]
+            return tiles.reshape(count, steps, self.rows, self.cols)
+        tiles = np.empty((count, steps, self.rows, self.cols), np.float32)
+        for start in range(0, count, chunk):
+            tiles[start : start + chunk] = self.stacked(mixtures[start : start + chunk])
+        return tiles
 
 
 def tile_projector(rows: int, cols: int, fov: FieldOfView, measure: Measure) -> TileProjector:
-    """The projector for a grid, built on first use and then shared."""
-    return _cached(rows, cols, tuple(fov) if isinstance(fov, _UNHASHABLE) else fov, measure)
+    """The projector for a grid. It is shared while anyone holds it, and for a while after."""
+    hashable_fov = tuple(fov) if isinstance(fov, list | np.ndarray) else fov
+    return _recently_used(rows, cols, hashable_fov, measure)
+
+
+def project_in_graph(mixtures: Value, tiling: Tiling, measure: Measure) -> Value:
+    """`TileProjector` within another graph: (n × steps × rows, cols) from its mixtures.
+
+    The large tables are left for the runtime to work out as it loads, to keep the file small.
+    """
+    graph, cells = mixtures.graph, _Cells.of(tiling)
+    small = {name: graph.constant(table) for name, table in _grid_tables(tiling, measure).items()}
+    by_yaw = _yaw_table(graph, cells.sectors, cells.cols)
+    return _project(mixtures, cells.sectors, by_yaw, _pitch_table(graph, cells.bands), **small)
+
+
+_HELD: WeakValueDictionary[tuple[Tiling, Measure], TileProjector] = WeakValueDictionary()
 
 
 @lru_cache(maxsize=32)
-def _cached(rows: int, cols: int, fov: FieldOfView, measure: Measure) -> TileProjector:
-    return TileProjector(Tiling(rows, cols, fov), measure)
+def _recently_used(rows: int, cols: int, fov: FieldOfView, measure: Measure) -> TileProjector:
+    key = (Tiling(rows, cols, fov), measure)
+    projector = _HELD[key] = _HELD.get(key) or TileProjector(*key)
+    return projector
 
 
-def _cell_effects(
-    tiling: Tiling, measure: Measure, bands: int, per_tile: int, first_centre: float
-) -> Floats:
+@lru_cache(maxsize=32)
+def _session(sectors: int, bands: int) -> Session:
+    """Its tables are inputs, so that many grids share it and the large ones."""
+    graph = GraphBuilder()
+    tiles = _project(
+        graph.input("mixtures", "n", len(Mixture._fields), "steps", "blobs"),
+        sectors,
+        graph.input("by_yaw", "angles and spreads", sectors),
+        graph.input("by_pitch", "angles and spreads", bands),
+        graph.input("effects", sectors, bands, "rows"),
+        graph.input("to_columns", sectors, "cols"),
+    )
+    return Session(graph.model(tiles=tiles))
+
+
+def _project(
+    mixtures: Value, sectors: int, by_yaw: Value, by_pitch: Value, effects: Value, to_columns: Value
+) -> Value:
+    weight, angles, spreads = mixtures.split(1, 2, 2, axis=1)
+    degree = (angles + (_WHOLE_TURNS_DEG + 0.5)).op("Floor")
+    level = spreads.op("Log") * (_LEVELS_PER_OCTAVE / math.log(2)) + 0.5
+    row = (degree * len(_SPREADS) + level.clip(0, len(_SPREADS) - 1)).to_index()
+    table_rows = mixtures.graph.constant(len(_ANGLES) * len(_SPREADS), np.int32)
+    yaw_row, pitch_row = row.op("Mod", table_rows).split(1, 1, axis=1)
+
+    # Both are (n, 1, steps, blobs, ...), so their product sums over the blobs.
+    waves = by_yaw.op("Gather", yaw_row)
+    bands = by_pitch.op("Gather", pitch_row) * weight.reshape(0, 0, 0, 0, 1)
+    cells = waves.transpose(0, 1, 2, 4, 3) @ bands
+    by_wave = cells.op("Flatten", axis=3).reshape(0, sectors, -1).transpose(1, 0, 2)
+    by_row = (by_wave @ effects).reshape(sectors, -1)
+    return by_row.op("Gemm", to_columns, transA=1).clip(0, 1)
+
+
+def _fourier_basis(sectors: int) -> tuple[Floats, Floats]:
+    """(waves, sectors): the cosines and then the sines; and the cosine of each one's order."""
+    cosine_waves = sectors // 2 + 1
+    orders = np.concatenate([np.arange(cosine_waves), np.arange(1, sectors - cosine_waves + 1)])
+    angles = 2 * np.pi * np.outer(orders, np.arange(sectors)) / sectors
+    basis = np.concatenate([np.cos(angles[:cosine_waves]), np.sin(angles[cosine_waves:])])
+    return basis, np.cos(angles)
+
+
+def _yaw_table(graph: GraphBuilder, sectors: int, cols: int) -> Value:
+    """(angles × spreads, waves): a blob's mass in each sector, in the Fourier basis."""
+    edges = _first_centre(cols) + (np.arange(sectors + 1) - 0.5) * 360 / sectors
+    offsets = graph.constant(edges) - _ANGLES
+    # The logistic's cdf is a tanh, less a shift and a scale that the division removes.
+    scale = 0.5 / _less_binning(360 / sectors)
+    first, *others = (((offsets + turn) * scale).op("Tanh") for turn in TURNS_DEG)
+    below = sum(others, start=first)
+    by_sector = below[:, :, 1:] - below[:, :, :-1]
+    waves = (by_sector / by_sector.sum(axis=2)) @ _single(_fourier_basis(sectors)[0].T)
+    return waves.reshape(-1, sectors)
+
+
+def _pitch_table(graph: GraphBuilder, bands: int) -> Value:
+    """(angles × spreads, bands): a blob's mass in each band, from the bottom up."""
+    edges = np.linspace(-90, 90, bands + 1)
+    # What lies past a pole is held at it.
+    edges[0], edges[-1] = -1e6, 1e6
+    below = ((graph.constant(edges) - _ANGLES) * (0.5 / _less_binning(180 / bands))).op("Tanh")
+    return ((below[:, :, 1:] - below[:, :, :-1]) / 2).reshape(-1, bands)
+
+
+@lru_cache(maxsize=32)
+def _computed(table: Callable[..., Value], *sizes: int) -> Floats:
+    graph = GraphBuilder()
+    return Session(graph.model(table=table(graph, *sizes)))({})["table"].copy()
+
+
+def _grid_tables(tiling: Tiling, measure: Measure) -> Arrays:
+    """`effects` (waves, bands, rows) on the first column, and `to_columns` (waves, cols)."""
+    bands, sectors, cols = _Cells.of(tiling)
+    basis, cosines = _fourier_basis(sectors)
+    effects = _cell_effects(tiling, measure, bands, sectors // cols)
+    return {
+        "effects": _single(np.einsum("ws,bsr->wbr", cosines, effects)),
+        "to_columns": _single(basis[:, :: sectors // cols] / (basis**2).sum(1, keepdims=True)),
+    }
+
+
+def _first_centre(cols: int) -> float:
+    return -180 + 180 / cols
+
+
+def _cell_effects(tiling: Tiling, measure: Measure, bands: int, per_tile: int) -> Floats:
     """(bands, sectors, rows): the measure for the first column, averaged over each cell."""
     fine = 4 if tiling.cols <= 64 else 2
     pitches = ((np.arange(bands * fine) + 0.5) / (bands * fine) - 0.5) * 180
     within = (np.arange(per_tile * fine) + 0.5) / fine - 0.5
-    views = from_yaw_pitch(first_centre + within * 360 / (per_tile * tiling.cols), pitches[:, None])
+    yaws = _first_centre(tiling.cols) + within * 360 / (per_tile * tiling.cols)
+    views = from_yaw_pitch(yaws, pitches[:, None])
     if measure == "share":
         exact = tiling.shares(views, pixels=max(32, tiling.cols))
     else:
@@ -114,18 +211,6 @@ def _less_binning(cell_deg: float) -> Floats:
     """The tabled spreads, less the blur that binning and averaging over cells add."""
     spreads: Floats = np.sqrt(np.maximum(_SPREADS**2 - cell_deg**2 / (2 * np.pi**2), 0.75**2))
     return spreads[:, None]
-
-
-def _table_rows(mixture: Mixture) -> Ints:
-    """Each blob's row in the yaw table, and in the pitch table."""
-    values = np.concatenate(mixture[1:], dtype=np.float32).reshape(4, -1)
-    spreads = values[2:]
-    np.log2(spreads, spreads)
-    values *= _SCALES
-    # Unlike `clip`, these bound NaN too, whose index would take an age to wrap.
-    np.fmin(np.fmax(values, _LOWEST, values), _HIGHEST, values)
-    rows: Ints = _STRIDES.dot(np.rint(values, values)).astype(np.intp)
-    return rows
 
 
 def _single(values: Floats) -> Floats:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from viewcast.models.crowd.features import RING, VIEWERS_NOW
+from viewcast.models.crowd.features import RING
 from viewcast.models.signature import MapSource, MapWindow
 
 _EDGES = (-10, -3, 1, 4, 9, 16, 26)
@@ -53,14 +53,17 @@ class Cues(nn.Module):
         usual = mass.mean(-1, keepdim=True) + 1e-3
         return torch.cat([(20 * mass).log1p(), (mass / usual).log1p(), height / (mass + usual)], 1)
 
-    def forward(self, scene: Tensor, heading: Tensor, own: Tensor) -> Tensor:
-        """(n, sectors, width), in the viewer's frame."""
+    def forward(self, scene: Tensor, heading: Tensor, viewers_now: Tensor) -> Tensor:
+        """(n, sectors, width), in the viewer's frame.
+
+        `viewers_now` (n,) is the feature viewers / (viewers + 8).
+        """
         angles = self.columns * (math.tau / RING)
         cos, sin = heading[:, :1, None], heading[:, 1:, None]
         nearness = (40 * (cos * angles.cos() + sin * angles.sin())).float().softmax(1)
         ring = (scene @ nearness).transpose(1, 2).reshape(-1, self.sectors, self.read.in_features)
-        # The feature is viewers / (viewers + 8), so this fades as the audience grows.
-        thinness = 1 - own[:, VIEWERS_NOW, None, None]
-        trusted = thinness * (self.most_viewers + 8.5) > 8
+        thinness = 1 - viewers_now[:, None, None]
+        viewers = 8 / thinness - 8
+        trusted = viewers < self.most_viewers + 0.5
         added: Tensor = self.add(self.read(ring).relu()) * (_GAIN * thinness * trusted)
         return added

@@ -1,98 +1,254 @@
-"""What `crowd` reads: the audience and the viewer's past, on a ring of yaws around the viewer."""
+"""What `crowd` reads, in named blocks. Training, Python and players all run this one definition.
 
+The network has two inputs. `own` is a row of numbers on the viewer. `ring` says, for each of 24
+yaws from the viewer's present one, who looked there and how high. Both are in the viewer's frame,
+which is turned so that the present yaw is 0.
+
+Stored weights name the version that they were trained on, so a version never changes. To add an
+input:
+
+1. Write a function from a `Viewer` to its (n, size) values, or (n, size, 24) for the ring.
+2. Add a version to `VERSIONS`, with a `Block` for it after the earlier ones.
+3. Train from random weights: `viewcast train crowd TRACES --preset base -o RUN`. The preset takes
+   the newest version, and earlier runs go on reading their own.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from viewcast.audience.sums import COUNT, PITCH, PITCH_SQUARED
-from viewcast.models.memory import COVERAGE, DECAYS, HABITS
-from viewcast.models.observations import Observations
-from viewcast.sphere.directions import Directions, Floats
-from viewcast.sphere.harmonics import ORDERS, turned_ring
+from viewcast.errors import ViewcastError
+from viewcast.models.crowd.audience_slice import CHANNELS, EDGES
+from viewcast.models.memory import DECAYS, HABITS, YAW_NUMBERS
+from viewcast.onnx_graphs import Value, concat
+from viewcast.sphere.directions import Floats
+from viewcast.sphere.graph_directions import from_yaw_pitch, on_ring
 from viewcast.traces.clock import HISTORY_STEPS
 
 RING = 24
+GAZE_STEPS = 4
 
-# Windows are (after, until], in steps from the present.
-_EDGES = (-300, -50, -15, -5, 0, 5, 10, 15, 20, 25, 35, 75, 300)
-REACH_STEPS = _EDGES[-1]
-"""How far from the present the audience is read, either way."""
-_DENSITIES = [(after, until, COUNT) for after, until in pairwise(_EDGES)]
-_PITCH_WINDOWS = ((-10, 0), (0, 10), (10, 25), (-300, 300))
-_MEANS = [(*window, PITCH) for window in _PITCH_WINDOWS]
-_MEANS += [(*window, PITCH_SQUARED) for window in _PITCH_WINDOWS]
-_SUMS = np.array(_DENSITIES + [(*window, COUNT) for window in _PITCH_WINDOWS] + _MEANS)
-_ENDS, _CHANNELS = _SUMS[:, :2].T.ravel(), np.tile(_SUMS[:, 2], 2)
-_FRONT, _AUDIENCE = len(DECAYS), slice(len(DECAYS) + 1, None)
-"""The rows of the sums, after the viewer's own memories."""
-_LOGS = _AUDIENCE.start + len(_DENSITIES)
-_COUNTS = slice(_LOGS, -len(_MEANS))
-_HABIT_SCALE = np.array([3, 5, 15, 8, 4], np.float32)
-_HALF_SIZES = np.array([1, 8], np.float32)
+# A window of the audience runs from after one step up to and with another. The present is 0.
+_DENSITY_WINDOWS = list(pairwise((-300, -50, -15, -5, 0, 5, 10, 15, 20, 25, 35, 75, 300)))
+_PITCH_WINDOWS = [(-10, 0), (0, 10), (10, 25), (-300, 300)]
+_SOURCES = [*(f"memory {number}" for number in range(len(DECAYS))), "front", *_DENSITY_WINDOWS]
+"""Each has a density of yaws on the ring, and a size in viewers."""
+_PITCH_ROWS = 2 * len(_PITCH_WINDOWS)
 
-# A full memory weighs as much as ten viewers, so that one prior suits it and the audience.
-_SCALES = np.r_[10 * (1 - DECAYS), 1, 1 / (_SUMS[:, 1] - _SUMS[:, 0])].astype(np.float32)[:, None]
-_SCALES[-len(_MEANS) :] *= 6
-_SCALES = _SCALES.repeat(2 * len(ORDERS), axis=1)
+_MEMORY_VIEWERS = 10
+"""A full memory weighs as much as so many viewers, so that one prior suits it and the audience."""
+_FRONT_VIEWERS = np.array([8, 0, 4] + [0] * (YAW_NUMBERS - 3))
+"""With no audience, eight imagined viewers lean to the front, where most videos have action."""
 # Imagined viewers, spread evenly, shrink a thin audience towards knowing nothing.
 # Every feature then levels off, so a million viewers look like a smoother fifty.
-_PRIOR = np.zeros_like(_SCALES)
-_PRIOR[:_LOGS, 0], _PRIOR[_COUNTS, 0] = 0.5, 2
-_DIVISORS = np.tile(np.arange(len(_SCALES))[_COUNTS], 2)
-# With no audience, imagined viewers lean to the front, where most videos put their action.
-_LEANING = np.zeros(2 * len(ORDERS), np.float32)
-_LEANING[[0, 2]] = 8, 4
-_GAZE_STEPS = 4
-_KNOWN = (np.arange(HISTORY_STEPS + 1, dtype=np.float32) / HISTORY_STEPS)[:, None]
-# As arrays, since NumPy converts a plain number on every call.
-_FLOOR, _ONE, _TWO, _MOVE_GAIN = (np.array(number, np.float32) for number in (0.03, 1, 2, 20))
-
-RING_CHANNELS = _LOGS + len(_MEANS)
-_MOTION_FEATURES = 3 * (2 * HISTORY_STEPS - 1) + 1 + 2 * _GAZE_STEPS
-OWN_FEATURES = _MOTION_FEATURES + len(DECAYS) * len(_HABIT_SCALE) + 2 * _LOGS
-VIEWERS_NOW = OWN_FEATURES - 2 * (len(_DENSITIES) - _EDGES.index(-5)) + 1
-"""Where `own` holds viewers / (viewers + 8), of those who watched the last second."""
+_DENSITY_PRIOR_VIEWERS, _PITCH_PRIOR_VIEWERS, _HABIT_PRIOR_STEPS = 0.5, 2, 2
+_LEAST_DENSITY = 0.03
+"""Keeps the logarithm finite where nobody looked."""
+_HALF_SIZES = (1, 8)
+"""A size in viewers is read twice: as size / (size + 1) and as size / (size + 8)."""
+# The gains bring each block's usual values near to 1.
+_MOVE_GAIN, _GLANCE_GAIN, _PITCH_GAIN = 20, 3, 6
+_HABIT_GAINS = (3, 5, 15, 8, 4)
 
 
-def crowd_inputs(observations: Observations, history: Directions) -> dict[str, Floats]:
-    """`ring` (n, channels, 24) and `own` (n, features). `history` is in the viewer's frame."""
-    count = len(observations)
-    sums = np.zeros((count, *_SCALES.shape), np.float32)
-    sums[:, : len(DECAYS)] = observations.memory[..., COVERAGE]
-    for scene, rows, steps in observations.media_steps(_ENDS):
-        if scene.audience is not None and scene.audience.viewers:
-            totals = scene.audience.totals_until(steps, _CHANNELS)
-            sums[rows, _AUDIENCE] = totals[:, len(_SUMS) :] - totals[:, : len(_SUMS)]
-        else:
-            sums[rows, _FRONT] = _LEANING
-    sums *= _SCALES
-    viewers = sums[:, :_LOGS, :1].copy()
-    sums += _PRIOR
-    values = sums @ turned_ring(observations.heading_rad, RING)
-    # Only rounding, or a forged state, makes a count negative.
-    densities = np.log(np.abs(values[:, :_LOGS]) / sums[:, :_LOGS, :1] + _FLOOR)
-    means = values[:, -len(_MEANS) :] / np.maximum(values.take(_DIVISORS, 1), _ONE)
+@dataclass(frozen=True)
+class Viewer:
+    """The graph's inputs for n viewers, and the values that several blocks make from them."""
 
-    memory, flat = observations.memory, history.reshape(count, -1)
-    habits = memory[..., HABITS] / (memory[..., :1] + _TWO) * _HABIT_SCALE
-    own = [
-        flat,
-        np.arcsinh((flat[:, 3:] - flat[:, :-3]) * _MOVE_GAIN),
-        _KNOWN.take(observations.known, 0),
-        _glances(observations),
-        habits.reshape(count, -1),
-        (viewers / (viewers + _HALF_SIZES)).reshape(count, -1),
+    history: Value
+    """(n, 15, 2): the yaw and pitch of the last 3 s, in degrees."""
+    known: Value
+    """(n, 1): how many of those are real."""
+    gaze: Value
+    """(n, 4, 2): the eyes' yaw and pitch less the head's, over the last 0.8 s."""
+    memory: Value
+    """(n, 3, 23): see `models.memory`."""
+    audience: Value
+    """(n, 13, 54): see `audience_slice`."""
+
+    @cached_property
+    def heading_deg(self) -> Value:
+        """(n, 1): the present yaw."""
+        return self.history[:, -1:, :1].reshape(-1, 1)
+
+    @cached_property
+    def turned_history(self) -> Value:
+        """(n, 15, 2): the history in the viewer's frame."""
+        return self.history - self.history[:, -1:] * [1, 0]
+
+    @cached_property
+    def directions(self) -> Value:
+        """(n, 15, 3): the same as unit vectors."""
+        return from_yaw_pitch(self.turned_history)
+
+    @cached_property
+    def sums(self) -> Value:
+        """(n, rows, 18): harmonics of yaw, counted in viewers. The rows are `_sums_matrix`'s."""
+        is_alone = self.audience[:, :, :1].sum(axis=1) < 0.5
+        parts = [
+            self.memory[:, :, :YAW_NUMBERS],
+            is_alone.where(_FRONT_VIEWERS, 0),
+            self.audience.reshape(0, -1, YAW_NUMBERS),
+        ]
+        return self.memory.graph.constant(_sums_matrix()) @ concat(parts, axis=1)
+
+    @cached_property
+    def sizes(self) -> Value:
+        """(n, 16, 1): how many viewers each source stands for."""
+        return self.sums[:, : len(_SOURCES), :1]
+
+    @cached_property
+    def rings(self) -> list[Value]:
+        """Each (n, rows, 24): the sources' viewers, the pitch sums, and those sums' viewers."""
+        by_yaw = on_ring(self.sums, self.heading_deg, RING)
+        return by_yaw.split(len(_SOURCES), _PITCH_ROWS, _PITCH_ROWS, axis=1)
+
+
+def _sums_matrix() -> Floats:
+    """Takes the memories, the front and the audience's spans to the rows of `Viewer.rings`."""
+
+    def mean_over(window: tuple[int, int], channel: int) -> Floats:
+        after, until = window
+        weights = np.zeros((len(EDGES) - 1, CHANNELS))
+        weights[(EDGES[:-1] >= after) & (EDGES[1:] <= until), channel] = 1 / (until - after)
+        return np.concatenate([np.zeros(len(own_weights)), weights.ravel()])
+
+    own_weights = [*(_MEMORY_VIEWERS * (1 - DECAYS)), 1]
+    densities = [mean_over(window, COUNT) for window in _DENSITY_WINDOWS]
+    own = np.eye(len(own_weights), len(densities[0])) * np.array(own_weights)[:, None]
+    pitch_sums = [
+        _PITCH_GAIN * mean_over(window, channel)
+        for channel in (PITCH, PITCH_SQUARED)
+        for window in _PITCH_WINDOWS
     ]
-    return {"ring": np.concatenate([densities, means], 1), "own": np.concatenate(own, 1)}
+    pitch_viewers = [mean_over(window, COUNT) for window in _PITCH_WINDOWS] * 2
+    return np.array([*own, *densities, *pitch_sums, *pitch_viewers])
 
 
-def _glances(observations: Observations) -> Floats:
-    """How far the eyes lead the head, sideways and upward. Zeros unless the present has gaze."""
-    if observations.gaze is None:
-        return np.zeros((len(observations), 2 * _GAZE_STEPS), np.float32)
-    lead = np.nan_to_num(
-        observations.gaze[:, -_GAZE_STEPS:] - observations.history[:, -_GAZE_STEPS:]
-    )
-    lead *= 3 * lead[:, -1:].any(axis=-1, keepdims=True)
-    turned: Floats = lead @ observations.to_video_frame.mT[..., 1:]
-    return turned.reshape(len(turned), -1)
+def _directions(viewer: Viewer) -> Value:
+    """Where the head pointed at each step of the last 3 s."""
+    return viewer.directions.reshape(0, -1)
+
+
+def _moves(viewer: Viewer) -> Value:
+    """How it moved from each of those steps to the next. Fast moves are compressed."""
+    numbers = 3 * HISTORY_STEPS
+    later_less_earlier = np.eye(numbers, numbers - 3, k=-3) - np.eye(numbers, numbers - 3)
+    return (_directions(viewer) @ (_MOVE_GAIN * later_less_earlier)).op("Asinh")
+
+
+def _known(viewer: Viewer) -> Value:
+    """The share of the history that is real."""
+    return viewer.known / HISTORY_STEPS
+
+
+def _glances(viewer: Viewer) -> Value:
+    """How far the eyes led the head, to the left and upward."""
+    eyes = from_yaw_pitch(viewer.turned_history[:, -GAZE_STEPS:] + viewer.gaze)
+    lead = eyes - viewer.directions[:, -GAZE_STEPS:]
+    return (lead @ (_GLANCE_GAIN * np.eye(3)[:, 1:])).reshape(0, -1)
+
+
+def _habits(viewer: Viewer) -> Value:
+    """Each memory's mean height, turn and speed."""
+    steps, sums = viewer.memory[:, :, :1], viewer.memory[:, :, YAW_NUMBERS:]
+    return (sums / (steps + _HABIT_PRIOR_STEPS) * _HABIT_GAINS).reshape(0, -1)
+
+
+def _sizes(viewer: Viewer) -> Value:
+    """How much stands behind each density, from 0 to 1."""
+    return (viewer.sizes / (viewer.sizes + _HALF_SIZES)).reshape(0, -1)
+
+
+def _densities(viewer: Viewer) -> Value:
+    """The logarithm of how much more than evenly each source looked at each yaw."""
+    viewers, _, _ = viewer.rings
+    # Only a coarse audience or a forged state makes a count negative.
+    viewers = (viewers + _DENSITY_PRIOR_VIEWERS).op("Abs")
+    return (viewers / (viewer.sizes + _DENSITY_PRIOR_VIEWERS) + _LEAST_DENSITY).op("Log")
+
+
+def _pitches(viewer: Viewer) -> Value:
+    """The audience's mean pitch at each yaw in four windows, and then its mean square."""
+    _, sums, viewers = viewer.rings
+    return sums / (viewers + _PITCH_PRIOR_VIEWERS).clip(1)
+
+
+class Block(NamedTuple):
+    """A named run of numbers in `own`, or of channels in `ring`."""
+
+    name: str
+    size: int
+    make: Callable[[Viewer], Value]
+
+
+class FeatureSet(NamedTuple):
+    """One version of the features."""
+
+    own: tuple[Block, ...]
+    ring: tuple[Block, ...]
+
+    def size(self, network_input: str) -> int:
+        """The numbers in "own", or the channels in "ring"."""
+        return sum(block.size for block in getattr(self, network_input))
+
+    def place(self, name: str) -> range:
+        """Where `own` holds the block of this name."""
+        index = [block.name for block in self.own].index(name)
+        start = sum(block.size for block in self.own[:index])
+        return range(start, start + self.own[index].size)
+
+    def present_direction(self) -> slice:
+        """Where `own` holds the newest direction."""
+        end = self.place("directions").stop
+        return slice(end - 3, end)
+
+    def viewers_now(self) -> int:
+        """Where `own` holds viewers / (viewers + 8), of those who watched the last second."""
+        places = np.reshape(self.place("sizes"), (len(_SOURCES), len(_HALF_SIZES)))
+        return int(places[_SOURCES.index((-5, 0)), _HALF_SIZES.index(8)])
+
+    def build(self, viewer: Viewer) -> dict[str, Value]:
+        """The network's inputs: `own` (n, numbers) and `ring` (n, channels, 24)."""
+        return {
+            "own": concat([block.make(viewer) for block in self.own], axis=1),
+            "ring": concat([block.make(viewer) for block in self.ring], axis=1),
+        }
+
+
+VERSIONS = {
+    1: FeatureSet(
+        own=(
+            Block("directions", 3 * HISTORY_STEPS, _directions),
+            Block("moves", 3 * (HISTORY_STEPS - 1), _moves),
+            Block("known", 1, _known),
+            Block("glances", 2 * GAZE_STEPS, _glances),
+            Block("habits", len(DECAYS) * len(HABITS), _habits),
+            Block("sizes", len(_SOURCES) * len(_HALF_SIZES), _sizes),
+        ),
+        ring=(
+            Block("densities", len(_SOURCES), _densities),
+            Block("pitches", _PITCH_ROWS, _pitches),
+        ),
+    ),
+}
+NEWEST_VERSION = max(VERSIONS)
+
+
+def feature_set(version: int) -> FeatureSet:
+    """The features of one version.
+
+    Raises:
+        ViewcastError: If this release does not have that version.
+    """
+    if version not in VERSIONS:
+        raise ViewcastError(
+            f"The model reads version {version} of crowd's features, and this release has "
+            f"{', '.join(map(str, VERSIONS))}. Upgrade viewcast to open it."
+        )
+    return VERSIONS[version]

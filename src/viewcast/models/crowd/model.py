@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu
 
 from viewcast.models.crowd.cues import MAPS, Cues
-from viewcast.models.crowd.features import OWN_FEATURES, RING, RING_CHANNELS
+from viewcast.models.crowd.features import NEWEST_VERSION, RING, feature_set
 from viewcast.models.crowd.losses import (
     angles_deg,
     draw,
@@ -19,10 +19,9 @@ from viewcast.models.crowd.losses import (
 )
 from viewcast.models.network import Network, Preset, Tensors, great_circle
 from viewcast.models.signature import Signature
-from viewcast.traces.clock import HISTORY_STEPS, HORIZON_STEPS
+from viewcast.traces.clock import HORIZON_STEPS
 
 _SECTORS = RING // 2
-_PRESENT = slice(3 * HISTORY_STEPS - 3, 3 * HISTORY_STEPS)
 _FIELDS = 5
 _KNOTS = (1, 2, 4, 7, 11, 15, 20, 25)
 _LOSS_STRIDE = 5
@@ -53,6 +52,7 @@ class Crowd(Network):
     signature = Signature(inputs=("ring", "own"), pitch_leeway_deg=20)
     presets: ClassVar[dict[str, Preset]] = {
         "base": Preset(
+            config={"features": NEWEST_VERSION},
             steps=22_000,
             batch_size=512,
             learning_rate=3e-3,
@@ -82,13 +82,26 @@ class Crowd(Network):
         own_blobs: int = 4,
         dropout: float = 0.15,
         content: bool = False,
+        features: int = 1,
     ) -> None:
-        """With `content` it also reads saliency and audio maps."""
+        """Build the network with random weights.
+
+        Args:
+            width: The channels of each of the ring's twelve sectors.
+            hidden: The channels of the layers that see the whole ring.
+            own_blobs: How many blobs follow the viewer's own motion.
+            dropout: The share of the sectors' channels that training drops.
+            content: Whether it also reads saliency and audio maps.
+            features: The version of its inputs. A run that names none was trained on the first.
+        """
         super().__init__()
+        blocks = feature_set(features)
+        self.signature = self.signature.model_copy(update={"features": features})
+        self._present, self._viewers_now = blocks.present_direction(), blocks.viewers_now()
         self.own_blobs = own_blobs
         self.dropout = nn.Dropout(dropout)
-        self.motion = nn.Linear(OWN_FEATURES, hidden)
-        self.read = nn.Linear(2 * RING_CHANNELS, width, bias=False)
+        self.motion = nn.Linear(blocks.size("own"), hidden)
+        self.read = nn.Linear(2 * blocks.size("ring"), width, bias=False)
         self.places = nn.Parameter(0.3 * torch.randn(2, _SECTORS, width))
         self.motion_to_ring = nn.Linear(hidden, width)
         self.mix = nn.Linear(width, width // 2, bias=False)
@@ -144,9 +157,9 @@ class Crowd(Network):
     ) -> Tensors:
         """`steps` chooses those of the mixture to compute."""
         motion = gelu(self.motion(own))
-        sectors = self.read(ring.transpose(1, 2).reshape(-1, _SECTORS, 2 * RING_CHANNELS))
+        sectors = self.read(ring.transpose(1, 2).reshape(-1, _SECTORS, self.read.in_features))
         if self.cues is not None:
-            sectors = sectors + self.cues(scene, heading, own).to(sectors)
+            sectors = sectors + self.cues(scene, heading, own[:, self._viewers_now]).to(sectors)
         sectors = gelu(sectors + self.places[0].to(sectors) + self.motion_to_ring(motion)[:, None])
         sectors = gelu(self.mix(sectors))
         thought = gelu(motion + self.summarise(self.dropout(sectors.flatten(1))))
@@ -155,7 +168,7 @@ class Crowd(Network):
         sectors = gelu(self.refine(sectors) + hint)
         thought = thought + gelu(self.decide(thought))
 
-        present = own[:, _PRESENT].reshape(-1, 1, 1, 3)
+        present = own[:, self._present].reshape(-1, 1, 1, 3)
         moves = self.paths_head(thought).reshape(-1, 1 + _CANDIDATES, len(_KNOTS), 3)
         paths = present + (self.reach * self.blend) @ moves
 
