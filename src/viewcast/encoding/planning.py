@@ -152,6 +152,8 @@ def plan_encode(
 
     published = output.current()
     earlier, expected_saving = _same_timeline(published, video_id, ladder), 0.0
+    if earlier and output.read(f"{earlier.folder}/{maps_path(0)}") is None:
+        earlier = None  # Its subfolder was deleted.
     has_changed = True
     if earlier is not None:
         old_maps, old_viewers = _stored_maps(output, earlier)
