@@ -12,7 +12,7 @@ import numpy as np
 import viewcast as vc
 from viewcast.evaluation.splits import Split
 from viewcast.media.content import SALIENCY_SHAPE
-from viewcast.media.extraction import Settings
+from viewcast.media.extraction import AnalysisSettings
 from viewcast.media.video import Video
 from viewcast.sphere.directions import great_circle_rad, grid_areas, grid_directions, to_yaw_pitch
 from viewcast.sphere.smoothing import peak_directions
@@ -105,9 +105,11 @@ if __name__ == "__main__":
     parser.add_argument("--backbone", action="append", default=[])
     parser.add_argument("--head")
     arguments = parser.parse_args()
-    methods = {"motion": Settings()} | {name: Settings("vit", name) for name in arguments.backbone}
+    methods = {"motion": AnalysisSettings()} | {
+        name: AnalysisSettings("vit", name) for name in arguments.backbone
+    }
     if arguments.head:
-        methods["trained head"] = Settings("vit", head=arguments.head)
+        methods["trained head"] = AnalysisSettings("vit", head=arguments.head)
     against_viewers(arguments.data, methods)
     with tempfile.TemporaryDirectory() as folder:
         planted(arguments.data, methods, Path(folder))

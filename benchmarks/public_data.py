@@ -5,7 +5,7 @@ from pathlib import Path
 
 from viewcast.datasets.downloading import get_dataset
 from viewcast.evaluation.splits import Dataset
-from viewcast.media.points import point_maps
+from viewcast.media.point_maps import point_maps
 
 TRAINING_SETS = ("david", "wu_all", "xu_cvpr_new_videos", "jin", "nasrabadi")
 """What bundled weights may be trained on."""

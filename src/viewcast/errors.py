@@ -1,6 +1,6 @@
 """The errors that users are meant to read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.util import find_spec
@@ -8,7 +8,7 @@ from typing import Any
 
 _EXTRA_MODULES = {
     "train": ("torch", "accelerate", "safetensors", "onnx", "onnxscript", "tensorboard"),
-    "media": ("loky", "torch", "transformers"),
+    "media": ("torch", "transformers"),
     "serve": ("fastapi", "uvicorn", "websockets", "prometheus_client"),
     "cluster": ("distributed",),
     "storage": ("upath", "pyarrow"),
@@ -52,6 +52,12 @@ def worded_by(wording: Wording) -> Iterator[None]:
 def current_wording() -> Wording:
     """For a worker to hand to `worded_by`."""
     return _wording.get()
+
+
+def check_choice(name: str, value: str | None, choices: Collection[str]) -> None:
+    """Refuse a word that a parameter does not take. None passes."""
+    if value is not None and value not in choices:
+        raise ViewcastError(f"{option(name, value)} is unknown. Choose from: {', '.join(choices)}.")
 
 
 def check_format_version(place: object, stored: int, newest: int) -> None:

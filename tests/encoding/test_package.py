@@ -63,6 +63,7 @@ def test_another_parser_finds_segments_that_decode_to_the_recorded_size_and_psnr
         assert (whole, template.duration / template.timescale) == ([128, 64], 1.001)
         weights = np.cos(((np.arange(y, y + height) + 0.5) / 64 - 0.5) * np.pi)
         for rung, representation in enumerate(tile_set.representations):
+            assert representation.quality_ranking == 2 - rung
             init, media = (
                 name.replace("$RepresentationID$", representation.id)
                 for name in (template.initialization, template.media)

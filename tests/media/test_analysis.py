@@ -1,4 +1,3 @@
-import os
 import socket
 import subprocess
 import sys
@@ -11,8 +10,7 @@ from matplotlib.image import imread
 from media.media_files import ball_picture, grey_pictures, miss_deg, panned, write_media, write_wav
 
 import viewcast as vc
-from viewcast.media import analysis
-from viewcast.media.extraction import Settings
+from viewcast.media import analysis, workers
 from viewcast.reports.preview import overlay
 
 
@@ -63,7 +61,7 @@ def test_a_dask_cluster_runs_the_same_catalogue(videos, tmp_path, monkeypatch):
 
 
 def test_no_scheduler_at_the_address(videos, tmp_path, monkeypatch):
-    monkeypatch.setattr(analysis, "_CONNECT_TIMEOUT_S", 0.2)
+    monkeypatch.setattr(workers, "_CONNECT_TIMEOUT_S", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(vc.ViewcastError, match="No Dask scheduler"):
@@ -72,15 +70,17 @@ def test_no_scheduler_at_the_address(videos, tmp_path, monkeypatch):
             )
 
 
-def test_a_worker_that_dies_loses_only_its_own_file(videos, tmp_path):
-    class Dying(Settings):
-        def source(self, path):
-            return os._exit(1) if path.stem == "b" else {}
-
-    jobs = [analysis.Outcome(videos / f"{name}.mp4", tmp_path / name) for name in "ba"]
-    ended = {job.path.stem: job for job in analysis._on_processes(jobs, Dying(), 1)}
-    assert (ended["a"].status, ended["b"].status) == ("done", "failed")
-    assert "worker was lost" in ended["b"].message
+def test_a_folder_gives_all_its_videos_and_names_what_is_left_out(tmp_path, caplog):
+    folder = tmp_path / "videos"
+    (folder / "day2").mkdir(parents=True)
+    for name in ("a.MTS", "b.mp4", "day2/c.mp4"):
+        write_media(folder / name, grey_pictures([0, 0]))
+    for name in ("b.wav", "alone.wav"):
+        write_wav(folder / name, panned(0, 0, 0.4))
+    (folder / "camera.insv").touch()
+    outcomes = vc.analyze(folder, tmp_path / "out", workers=1)
+    assert [outcome.folder.name for outcome in outcomes] == ["a", "b"]
+    assert ": alone.wav, camera.insv, day2/." in caplog.text
 
 
 def test_finished_files_are_skipped_until_something_changes(videos, tmp_path):
@@ -176,9 +176,16 @@ def test_the_overlay_marks_what_is_seen_and_heard():
     assert 10 < miss_deg(blue, -90, 0) < 18
 
 
-def test_content_and_viewers_need_no_extra():
-    code = (
-        "import sys, viewcast.media.content, viewcast.media.points, viewcast.synthetic.viewers;"
-        "assert not {'av', 'torch', 'scipy'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_video_work_needs_no_pytorch(tmp_path):
+    code = """
+import sys
+sys.modules["torch"] = sys.modules["transformers"] = None
+import viewcast as vc
+from viewcast.synthetic.writing import write_scenes
+
+videos = write_scenes("scenes", 1, 1, 1, rows=32)
+vc.analyze(videos, "content")
+vc.package(videos / "scene-000.mp4", "tiles", tiles=(1, 2), crfs=[30])
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
+    assert (tmp_path / "tiles/manifest.mpd").is_file()

@@ -92,6 +92,27 @@ def test_the_tags_channel_map_is_followed(tmp_path):
     assert miss_deg(heard(video, audio=path)[1], -160, 50) < 5
 
 
+def test_head_locked_stereo_before_the_field_is_passed_over(tmp_path):
+    left_right = panned(0, 0, 0.6)[:, :1] * [2, -2]
+    sound = np.hstack([left_right, panned(-60, 0, 0.6)])
+    path = write_media(
+        tmp_path / "s.mp4",
+        sound=sound,
+        sound_codec="libopus",
+        layout="hexagonal",
+        sound_options={"mapping_family": "255"},
+    )
+    tag = box(b"SA3D", struct.pack(">BBIBBI6I", 0, 0x80, 1, 0, 0, 6, 4, 5, 0, 1, 2, 3))
+    video = write_media(tmp_path / "v.mp4", grey_pictures([0] * 3))
+    assert miss_deg(heard(video, audio=add_boxes(path, b"Opus", tag))[1], -60, 0) < 5
+
+
+def test_n3d_gives_nothing_from_behind(tmp_path):
+    sound = panned(0, 0, 0.6) * np.sqrt([1, 3, 3, 3])
+    found = heard(write_wav(tmp_path / "s.wav", sound), ambisonics="n3d")[1]
+    assert found == pytest.approx(((1 + cells(48, 96) @ unit(0, 0)) / 2) ** 2, abs=2e-3)
+
+
 def test_turning_the_sound_turns_the_map(tmp_path):
     def field(turn):
         mixed = panned(10 + turn, 20) + 0.5 * panned(-120 + turn, -30)[::-1]
@@ -122,7 +143,7 @@ def test_maps_keep_time_and_silence_points_nowhere(tmp_path):
         ("mono", 1, "ambix", "mono"),
         ("stereo", 2, "ambix", "stereo"),
         ("5.1", 6, "ambix", "surround"),
-        ("4.0", 4, None, "--ambisonics"),
+        ("4.0", 4, None, "ambisonics='ambix'"),
     ],
 )
 def test_no_map_is_invented(tmp_path, layout, channels, convention, reason):
@@ -150,7 +171,7 @@ def test_a_sound_file_that_does_not_fit_is_an_error(tmp_path):
     short = write_wav(tmp_path / "short.wav", panned(0, 0, 0.4))
     with pytest.raises(vc.ViewcastError, match=r"lasts 0\.4 s, but .* lasts 2\.0 s"):
         heard(video, audio=short, ambisonics="ambix")
-    with pytest.raises(vc.ViewcastError, match="--ambisonics"):
+    with pytest.raises(vc.ViewcastError, match="ambisonics='ambix'"):
         heard(video, audio=short)
     short.write_bytes(short.read_bytes()[:-5000])
     with pytest.raises(vc.ViewcastError, match="truncated"):

@@ -1,9 +1,6 @@
 import json
-import os
 import shutil
-import socket
-import subprocess
-import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,6 +9,7 @@ from media.media_files import ball_picture, miss_deg, write_media
 from safetensors.torch import load_file, save_file
 
 import viewcast as vc
+from viewcast.media.saliency.backbone import Backbone
 from viewcast.media.saliency.head import Head, HeadConfig, patch_scores
 from viewcast.media.saliency.vit import VitSaliency
 
@@ -98,27 +96,63 @@ def test_unusable_models_are_refused(tiny, tmp_path):
         VitSaliency(str(folder))
 
 
-def test_a_model_that_cannot_be_downloaded(clip, tmp_path):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        hub = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}",
-            "HF_HUB_CACHE": str(tmp_path / "cache"),
-        }
-        command = [
-            sys.executable,
-            "-m",
-            "viewcast",
-            "analyze",
-            clip,
-            "--saliency",
-            "vit",
-            "-o",
-            tmp_path / "out",
-        ]
-        environment = os.environ | hub | {"no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"}
-        run = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert run.returncode == 1
-    (line,) = run.stderr.splitlines()
+@pytest.fixture(scope="module")
+def tiny_dino(tmp_path_factory):
+    """A DINOv2 model with random weights, and no file that states its colours."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    folder = tmp_path_factory.mktemp("models") / "dino"
+    Dinov2Model(Dinov2Config(**sizes, image_size=16, patch_size=4)).save_pretrained(folder)
+    return folder
+
+
+def test_dino_takes_imagenets_colours_without_being_told(tiny_dino, tmp_path):
+    from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+
+    whole = shutil.copytree(tiny_dino, tmp_path / "whole")
+    colours = {"image_mean": IMAGENET_DEFAULT_MEAN, "image_std": IMAGENET_DEFAULT_STD}
+    (whole / "preprocessor_config.json").write_text(json.dumps(colours))
+    pictures = ball_picture(0, 0, 56)[None]
+    assert torch.equal(Backbone(str(tiny_dino))(pictures), Backbone(str(whole))(pictures))
+
+
+@pytest.fixture
+def hub(tiny_dino, tmp_path, monkeypatch):
+    """Stands in for the hub's downloads. The cache has two models, without their colours."""
+    for name in ("facebook--dinov2-small", "someone--other"):
+        shutil.copytree(tiny_dino, tmp_path / f"models--{name}/snapshots/{'0' * 40}")
+        (tmp_path / f"models--{name}/refs").mkdir()
+        (tmp_path / f"models--{name}/refs/main").write_text("0" * 40)
+    hub = Mock()
+    hub.snapshot.return_value, hub.file.return_value = tiny_dino, str(tiny_dino / "config.json")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", hub.snapshot)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", hub.file)
+    return hub
+
+
+def test_a_partial_cache_is_completed_once(hub, tmp_path):
+    Backbone("someone/other")
+    assert hub.snapshot.call_count == 1
+    (snapshot,) = tmp_path.glob("models--someone--other/snapshots/*")
+    (snapshot / "preprocessor_config.json").write_text("{}")
+    Backbone("someone/other")
+    assert hub.snapshot.call_count == 1
+
+
+def test_the_default_model_is_pinned_with_its_colours(hub):
+    Backbone()
+    asked = {call.args[1]: call.kwargs["revision"] for call in hub.file.call_args_list}
+    assert "preprocessor_config.json" in asked
+    assert set(asked.values()) == {"ed25f3a31f01632728cabb09d1542f84ab7b0056"}
+
+
+def test_a_model_that_cannot_be_downloaded(clip, tmp_path, cli, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    run = cli("analyze", clip, "--saliency", "vit", "-o", tmp_path / "out")
+    assert run.code == 1
+    (line,) = run.err.splitlines()
     assert "'facebook/dinov2-small' cannot be downloaded" in line
     assert not (tmp_path / "out").exists()

@@ -59,3 +59,6 @@ AmbisonicsOption = Annotated[
 BackboneOption = Annotated[
     str | None, typer.Option(help="The ViT's hub name or folder. Default: facebook/dinov2-small.")
 ]
+SchedulerOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+]

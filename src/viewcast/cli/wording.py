@@ -1,6 +1,12 @@
 """How the command spells the library's parameters in messages."""
 
-_FLAGS = {"columns": "column", "rungs": "rung", "segment_s": "segment", "crfs": "crf"}
+_FLAGS = {
+    "columns": "column",
+    "rungs": "rung",
+    "segment_s": "segment",
+    "crfs": "crf",
+    "rate_hz": "rate",
+}
 """The parameters whose flag has another name."""
 
 

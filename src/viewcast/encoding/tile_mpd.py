@@ -75,9 +75,12 @@ def write_mpd(
         periods=[_node(nodes.Period, id="0", adaptation_sets=sets)],
     )
     document = MPEGDASHParser.get_as_doc(mpd)
-    # mpegdash's Period has no field for a property.
+    # mpegdash writes neither a period's property nor a representation's ranking.
     (period,) = document.getElementsByTagName("Period")
     write_child_node(period, "SupplementalProperty", _descriptor(MEASUREMENTS, PACKAGE_JSON))
+    for tile_set in period.getElementsByTagName("AdaptationSet")[: manifest.tiles]:
+        for rung, representation in enumerate(tile_set.getElementsByTagName("Representation")):
+            representation.setAttribute("qualityRanking", str(manifest.rungs - rung))
     path.write_bytes(document.toprettyxml("  ", encoding="utf-8"))
 
 
@@ -94,7 +97,6 @@ def _tile_set(
             nodes.Representation,
             id=tile_stream(row, col, rung),
             bandwidth=math.ceil(peak_bps[rung]),
-            quality_ranking=manifest.rungs - rung,
             codecs=codec,
             width=width,
             height=grid.eyes * height,

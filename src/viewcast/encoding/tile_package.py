@@ -14,6 +14,7 @@ import numpy as np
 from viewcast.adaptation.formats.sabre import write_movie
 from viewcast.adaptation.loading import PACKAGE_JSON, PACKAGE_MPD
 from viewcast.adaptation.manifest import MAX_RUNGS, Manifest, check_layout, rising_ladder
+from viewcast.encoding.ladder import PRESETS
 from viewcast.encoding.tile_baseline import Frames, measure_untiled
 from viewcast.encoding.tile_encoder import EncodedTile, SegmentPictures, encode_tile
 from viewcast.encoding.tile_mpd import (
@@ -24,7 +25,7 @@ from viewcast.encoding.tile_mpd import (
     write_mpd,
 )
 from viewcast.encoding.tile_pictures import TileGrid, planes_of
-from viewcast.errors import ViewcastError, option
+from viewcast.errors import ViewcastError, check_choice, option
 from viewcast.files import StrPath, atomic_folder
 from viewcast.media.colour import ColourTags
 from viewcast.media.conversion import Converter
@@ -35,7 +36,6 @@ from viewcast.sphere.directions import Floats
 
 DEFAULT_TILES = (4, 8)
 DEFAULT_CRFS = (38, 33, 28, 23, 18)
-PRESETS = ("ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "veryslow")
 
 _MARKER = ".viewcast-package"
 _MAX_CRF = 51
@@ -43,7 +43,7 @@ _MIN_TILE_PIXELS = 16
 _BYTES_PER_PIXEL = 1.5
 _MAX_SEGMENT_BYTES = 8 << 30
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class _MeasuredTiles(NamedTuple):
@@ -156,10 +156,7 @@ def _checked_ladder(crfs: Sequence[float], preset: str) -> list[float]:
         raise ViewcastError(
             f"Give 1 to {MAX_RUNGS} rate factors, each from 1 (best) to {_MAX_CRF}."
         )
-    if preset not in PRESETS:
-        raise ViewcastError(
-            f"{option('preset', preset)} is unknown. Choose from: {', '.join(PRESETS)}."
-        )
+    check_choice("preset", preset, PRESETS)
     return ladder
 
 
@@ -187,9 +184,11 @@ def _choose_grid(
 
 def _warn_of_changes(video: Video) -> None:
     if video.is_hdr:
-        _log.warning("%s is HDR. Its tiles have 8 bits, and are tone-mapped to BT.709.", video.path)
+        logger.warning(
+            "%s is HDR. Its tiles have 8 bits, and are tone-mapped to BT.709.", video.path
+        )
     if video.half_sphere:
-        _log.warning("%s is half a sphere. The tiles behind the viewer are black.", video.path)
+        logger.warning("%s is half a sphere. The tiles behind the viewer are black.", video.path)
 
 
 def _converted_frames(video: Video, grid: TileGrid) -> Frames:

@@ -1,31 +1,39 @@
 """`analyze`: a catalogue of media files to content folders, here or on a cluster."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, as_completed
-from contextlib import ExitStack
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from rich.console import Console
-from rich.progress import Progress
-
-from viewcast.errors import ViewcastError, require_extra
-from viewcast.files import StrPath
+from viewcast.errors import ViewcastError, option
+from viewcast.files import StrPath, locked
 from viewcast.media.content import Content, folder_name
-
-if TYPE_CHECKING:
-    from viewcast.media.extraction import Settings
-
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts")
-_CONNECT_TIMEOUT_S = 10
+from viewcast.media.extraction import AnalysisSettings, extract
+from viewcast.media.listing import media_files
+from viewcast.media.progress import progress_bar
+from viewcast.media.workers import (
+    Failure,
+    check_workers,
+    core_count,
+    run_here,
+    run_on_cluster,
+    run_on_processes,
+)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of one file. `message` holds the notes on it, or the reason that it failed."""
+    """What became of one file.
+
+    Attributes:
+        path: The file.
+        folder: Its content folder.
+        status: "done", "skipped" if the folder was up to date, or "failed".
+        message: The notes on the file, or the reason that it failed.
+    """
 
     path: Path
     folder: Path
@@ -34,6 +42,7 @@ class Outcome:
 
     @property
     def content(self) -> Content:
+        """The folder's arrays. For a file that failed, this raises its `ViewcastError`."""
         if self.status == "failed":
             raise ViewcastError(self.message)
         return Content.load(self.folder)
@@ -57,6 +66,7 @@ def analyze(
     backbone: StrPath | None = None,
     head: StrPath | None = None,
     projection: str | None = None,
+    surface: str | None = None,
     ambisonics: str | None = None,
     audio: StrPath | None = None,
     frame_rows: int = 96,
@@ -65,54 +75,69 @@ def analyze(
     force: bool = False,
     progress: bool = True,
 ) -> list[Outcome]:
-    """Write `output/<stem>/` for each video, or each video in a folder, unless it is up to date.
+    """Make saliency maps, audio energy maps and small frames at 5 Hz from 360° videos.
 
-    `saliency` is "motion", or "vit" with an optional `backbone` and trained `head`. `projection`
-    and `ambisonics` override the files' tags. `audio` is one video's separate sound file.
-    `workers` local processes share the files, or the Dask cluster at `scheduler` does.
-    A bad file does not stop the rest: `AnalysisError` is raised once they are done.
+    Args:
+        media: Videos, or folders of them. A warning names what a folder holds besides.
+        output: The folder in which each video gets a folder, named by its file's stem.
+        saliency: "motion", or "vit", which needs the extra `viewcast[media]`.
+        backbone: The ViT's hub name or folder. By default it is facebook/dinov2-small.
+        head: A folder that `viewcast train-saliency` wrote, for the ViT.
+        projection: The eyes' layout, such as "top-bottom". By default tags or shape decide.
+        surface: "equirectangular", "cubemap", "eac" or "vr180". By default tags decide.
+        ambisonics: "ambix", "fuma" or "n3d". By default the sound's tags decide.
+        audio: The one video's ambisonic sound, if it is in a file of another name.
+        frame_rows: The stored frames' height in pixels, up to 1,024. With 0, none are stored.
+        workers: The number of local processes. By default there is one for each core.
+        scheduler: The address of a Dask scheduler, whose workers see the same paths.
+        force: Redo files whose folders are up to date.
+        progress: Show a progress bar on a terminal.
+
+    Returns:
+        An `Outcome` for each file, in order.
+
+    Raises:
+        AnalysisError: Some files failed. It is raised once the others are written.
+        ViewcastError: An option is wrong, or no video was found.
     """
-    require_extra("media", "Analyzing video")
-    from viewcast.media.extraction import Settings
-
-    settings = Settings(
-        saliency,
-        locate(backbone),
-        locate(head),
-        projection,
-        ambisonics,
-        locate(audio),
-        frame_rows,
+    settings = AnalysisSettings(
+        saliency=saliency,
+        backbone=absolute_if_local(backbone),
+        head=absolute_if_local(head),
+        projection=projection,
+        surface=surface,
+        ambisonics=ambisonics,
+        audio=absolute_if_local(audio),
+        frame_rows=frame_rows,
     )
+    check_workers(workers)
     paths = media_files(media)
     if audio and len(paths) > 1:
-        raise ViewcastError("--audio goes with one video. For many, name each sound as its video.")
-    if workers is not None and workers < 1:
-        raise ViewcastError(f"--workers {workers} is too few. Give 1 or more.")
+        raise ViewcastError(
+            f"{option('audio')} goes with one video. For many, name each sound as its video."
+        )
 
     jobs = [Outcome(path, Path(output, folder_name(path.stem)).absolute()) for path in paths]
     names = Counter(job.folder.name.casefold() for job in jobs)
     outcomes = {}
     for job in jobs:
         if names[job.folder.name.casefold()] > 1:
-            outcomes[job.path] = _failed(
-                job, f"{job.path} has the same name as another file. Rename one."
-            )
-        elif not force and (notes := _finished(job, settings)):
+            clash = f"{job.path} has the same name as another file. Rename one."
+            outcomes[job.path] = replace(job, status="failed", message=clash)
+        elif not force and (notes := _notes_if_up_to_date(job, settings)):
             outcomes[job.path] = replace(job, status="skipped", message="; ".join(notes))
     pending = [job for job in jobs if job.path not in outcomes]
 
-    console = Console(stderr=True)
-    with Progress(
-        console=console, transient=True, disable=not (progress and console.is_terminal)
-    ) as bar:
-        task = bar.add_task("Analyzing", total=len(jobs))
+    with progress_bar("Analyzing", progress) as show_share:
 
-        def advance(share: float) -> None:
-            bar.update(task, completed=len(outcomes) + share)
+        def advance(share_of_file: float) -> None:
+            show_share((len(outcomes) + share_of_file) / len(jobs))
 
-        for outcome in _run_all(pending, settings, workers, scheduler, advance):
-            outcomes[outcome.path] = outcome
+        for job, result in _run_all(pending, settings, workers, scheduler, advance):
+            if isinstance(result, Failure):
+                outcomes[job.path] = replace(job, status="failed", message=result.message(job.path))
+            else:
+                outcomes[job.path] = replace(job, message="; ".join(result))
             advance(0)
     ordered = [outcomes[job.path] for job in jobs]
     if any(outcome.status == "failed" for outcome in ordered):
@@ -120,32 +145,12 @@ def analyze(
     return ordered
 
 
-def locate(name: StrPath | None) -> str | None:
+def absolute_if_local(name: StrPath | None) -> str | None:
     """Workers may run in another folder, so paths become absolute. A hub name stays as it is."""
     return None if name is None else str(Path(name).resolve() if Path(name).exists() else name)
 
 
-def media_files(media: StrPath | Iterable[StrPath]) -> list[Path]:
-    """The named files, and the videos in the named folders, less sounds that go with a video."""
-    from viewcast.media.sound import SOUND_SUFFIXES
-
-    paths: list[Path] = []
-    for path in map(Path, [media] if isinstance(media, str | os.PathLike) else media):
-        if path.is_dir():
-            inside = sorted(path.glob("[!.]*"))
-            paths += [file.absolute() for file in inside if file.suffix.lower() in VIDEO_SUFFIXES]
-        else:
-            paths.append(path.absolute())
-    if not paths:
-        raise ViewcastError(
-            f"No video was found. Name files, or a folder of {', '.join(VIDEO_SUFFIXES)}."
-        )
-    sounds = {path for path in paths if path.suffix.lower() in SOUND_SUFFIXES}
-    videos = {path.with_suffix("") for path in paths if path not in sounds}
-    return [p for p in dict.fromkeys(paths) if p not in sounds or p.with_suffix("") not in videos]
-
-
-def _finished(job: Outcome, settings: "Settings") -> list[str] | None:
+def _notes_if_up_to_date(job: Outcome, settings: AnalysisSettings) -> list[str] | None:
     try:
         description = Content.load(job.folder).description
         return description.notes if description.source == settings.source(job.path) else None
@@ -153,100 +158,34 @@ def _finished(job: Outcome, settings: "Settings") -> list[str] | None:
         return None
 
 
-def _failed(job: Outcome, message: str) -> Outcome:
-    return replace(job, status="failed", message=message)
-
-
-def _run_one(
-    job: Outcome,
-    settings: "Settings",
-    threads: int,
-    advance: Callable[[float], None] = lambda share: None,
-) -> Outcome:
-    from viewcast.media.extraction import extract
-
-    try:
-        return replace(
-            job, message="; ".join(extract(job.path, job.folder, settings, threads, advance))
-        )
-    except ViewcastError as error:
-        return _failed(job, str(error))
-    except Exception as error:  # Whatever one file does, the others go on.
-        return _failed(job, f"{job.path}: {type(error).__name__}: {error}")
-
-
 def _run_all(
     jobs: list[Outcome],
-    settings: "Settings",
+    settings: AnalysisSettings,
     workers: int | None,
     scheduler: str | None,
     advance: Callable[[float], None],
-) -> Iterator[Outcome]:
+) -> Iterator[tuple[Outcome, list[str] | Failure]]:
     if not jobs:
         return
     if scheduler:
-        yield from _on_cluster(jobs, settings, scheduler)
+        yield from run_on_cluster(partial(_extract, settings, 1), jobs, scheduler)
         return
     # A model that cannot be loaded is one error, and not one for each file.
     settings.method()
-    if len(jobs) == 1 or workers == 1 or (workers is None and settings.saliency == "vit"):
-        yield from (_run_one(job, settings, 0, advance) for job in jobs)
-    else:
-        yield from _on_processes(jobs, settings, workers)
-
-
-def _gather(
-    executor: Executor, jobs: list[Outcome], settings: "Settings", threads: int
-) -> Iterator[tuple[Outcome, BaseException | None]]:
-    """Each job's outcome as it ends, or the job itself with what killed its worker."""
-    futures = {executor.submit(_run_one, job, settings, threads): job for job in jobs}
-    for future in as_completed(futures):
-        error = future.exception()
-        yield (futures[future] if error else future.result()), error
-
-
-def _lost(job: Outcome, error: BaseException) -> Outcome:
-    cause = type(error).__name__
-    return _failed(job, f"{job.path}: its worker was lost ({cause}). Was it out of memory?")
-
-
-def _on_processes(
-    jobs: list[Outcome], settings: "Settings", workers: int | None
-) -> Iterator[Outcome]:
-    # Unlike multiprocessing's workers, loky's do not run the caller's script again.
-    import loky
-
-    cores = loky.cpu_count()
-    count = min(workers or cores, len(jobs))
-    threads = max(cores // count, 1)
-    pool = loky.ProcessPoolExecutor(count, env={"OMP_NUM_THREADS": str(threads)})
-    orphans = []
+    processes = min(workers or (1 if settings.saliency == "vit" else core_count()), len(jobs))
+    if processes == 1:
+        yield from run_here(lambda job: extract(job.path, job.folder, settings, 0, advance), jobs)
+        return
+    work = partial(_extract, settings, max(core_count() // processes, 1))
     try:
-        for outcome, error in _gather(pool, jobs, settings, threads):
-            if isinstance(error, BrokenExecutor) and len(jobs) > 1:
-                orphans.append(outcome)
-            else:
-                yield _lost(outcome, error) if error else outcome
+        with closing(run_on_processes(work, jobs, processes)) as results:
+            yield from results
     finally:
-        pool.shutdown(kill_workers=True)
-    # One crash breaks the whole pool. Halving what was left finds the file that caused it.
-    for half in (orphans[: len(orphans) // 2], orphans[len(orphans) // 2 :]):
-        if half:
-            yield from _on_processes(half, settings, workers)
+        # Taking a folder's lock clears what a stopped or lost worker had half written.
+        for job in jobs:
+            with suppress(ViewcastError), locked(job.folder):
+                pass
 
 
-def _on_cluster(jobs: list[Outcome], settings: "Settings", scheduler: str) -> Iterator[Outcome]:
-    require_extra("cluster", "--scheduler")
-    from distributed import Client
-
-    with ExitStack() as stack:
-        try:
-            client = stack.enter_context(
-                Client(scheduler, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)  # type: ignore[no-untyped-call]
-            )
-        except (OSError, ValueError) as error:
-            raise ViewcastError(
-                f"No Dask scheduler answers at {scheduler}. Check the address, as in tcp://host:8786."
-            ) from error
-        for outcome, lost in _gather(client.get_executor(pure=False), jobs, settings, 1):
-            yield _lost(outcome, lost) if lost else outcome
+def _extract(settings: AnalysisSettings, threads: int, job: Outcome) -> list[str]:
+    return extract(job.path, job.folder, settings, threads)

@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel
 
-from viewcast.errors import ViewcastError
+from viewcast.errors import ViewcastError, check_format_version, option
 from viewcast.files import StrPath, atomic_folder
 from viewcast.traces.clock import RATE_HZ, STEP_S
 
@@ -26,6 +26,7 @@ DESCRIPTION_FILE = "content.json"
 SALIENCY_SHAPE = (96, 192)
 AUDIO_SHAPE = (48, 96)
 NO_SALIENCY = "none"
+_MAX_NAME_BYTES = 240
 _DTYPES = {"saliency": np.float16, "audio": np.float16, "frames": np.uint8}
 
 Maps = NDArray[np.float16]
@@ -55,25 +56,35 @@ class Description(BaseModel):
             )
         try:
             fields = json.loads(path.read_bytes())
-            if fields["format_version"] <= FORMAT_VERSION:
-                return cls.model_validate(fields)
+            check_format_version(path, fields["format_version"], FORMAT_VERSION)
+            return cls.model_validate(fields)
+        except ViewcastError:
+            raise
         except (ValueError, KeyError, TypeError) as error:
             raise ViewcastError(f"{path} is damaged. Analyze the video again.") from error
-        raise ViewcastError(
-            f"{path} has format {fields['format_version']}, and this viewcast reads up to "
-            f"{FORMAT_VERSION}. Upgrade viewcast."
-        )
 
 
 class Content:
-    """Equirectangular arrays with time first; index i is media time 0.2·i. Each may be None.
+    """A video's equirectangular maps and frames. Index i of each is media time 0.2·i seconds.
 
-    - `saliency`: (T, 96, 192) float16 in 0..1.
-    - `audio`: (T, h, w) float16 in 0..1, 48 × 96 from `analyze`. None: no direction is known.
-    - `frames`: (T, h, w, 3) uint8 RGB in 0..255, by default 96 × 192.
+    Args:
+        saliency: (T, 96, 192) values in 0..1, or None.
+        audio: (T, rows, columns) sound energy in 0..1, or None if no direction is known.
+            `analyze` makes 48 × 96.
+        frames: (T, rows, columns, 3) uint8 RGB, or None. `analyze` makes 96 × 192 by default.
+        kind: The saliency's source: "motion", "vit", "points", "audience" or "imported:NAME".
+            Without saliency it becomes "none".
 
-    `kind` names the saliency's source: "motion", "vit", "points", "audience", "imported:NAME",
-    or "none".
+    Attributes:
+        saliency, audio: As given, in float16.
+        frames: As given.
+
+    Raises:
+        ViewcastError: A shape or a value is out of range, or the arrays differ in length.
+
+    Example:
+        >>> Content(saliency=np.zeros((50, 96, 192)), kind="imported:mine").duration_s
+        10.0
     """
 
     saliency: Maps | None
@@ -105,7 +116,14 @@ class Content:
 
     @classmethod
     def load(cls, folder: StrPath) -> "Content":
-        """Memory-map one video's folder, read-only."""
+        """Memory-map one video's folder, read-only.
+
+        Args:
+            folder: As `analyze` or `save` wrote it.
+
+        Raises:
+            ViewcastError: It is no such folder, is damaged, or has a newer format.
+        """
         description = Description.read(folder)
         arrays: dict[str, NDArray[Any]] = {}
         for name in filter(description.arrays.__contains__, _DTYPES):
@@ -114,11 +132,11 @@ class Content:
                 arrays[name] = npy.open_memmap(path, mode="r")
             except (ValueError, FileNotFoundError) as error:
                 raise ViewcastError(
-                    f"{path} is missing or damaged. Analyze the video again with --force."
+                    f"{path} is missing or damaged. Analyze the video again "
+                    f"with {option('force', True)}."
                 ) from error
-            if arrays[name].dtype != _DTYPES[name] or arrays[name].shape[:1] != (
-                description.steps,
-            ):
+            has_all_steps = arrays[name].shape[:1] == (description.steps,)
+            if arrays[name].dtype != _DTYPES[name] or not has_all_steps:
                 raise ViewcastError(
                     f"{path} does not match its {DESCRIPTION_FILE}. Bring in maps of your own "
                     "with `viewcast maps import`."
@@ -128,7 +146,14 @@ class Content:
         return content
 
     def save(self, folder: StrPath) -> None:
-        """Write the folder that `load` reads, whole or not at all."""
+        """Write the folder that `load` reads, whole or not at all.
+
+        Args:
+            folder: A new or empty folder, or an earlier content folder.
+
+        Raises:
+            ViewcastError: It holds other files, or cannot be written.
+        """
         with write_content(folder, self.description) as writer:
             for name in self.description.arrays:
                 writer.append(name, getattr(self, name))
@@ -144,10 +169,12 @@ class Content:
 
     @property
     def kind(self) -> str:
+        """The saliency's source."""
         return self.description.kind
 
     @property
     def duration_s(self) -> float:
+        """The arrays' length in seconds."""
         return len(self) * STEP_S
 
     def __len__(self) -> int:
@@ -215,7 +242,8 @@ class ContentWriter:
 @contextmanager
 def write_content(folder: StrPath, description: Description) -> Iterator[ContentWriter]:
     """Yield a writer; on success its arrays and description replace those of `folder`."""
-    with atomic_folder(folder, DESCRIPTION_FILE) as staged:
+    # An audience's maps can give back the paths of its viewers.
+    with atomic_folder(folder, DESCRIPTION_FILE, private=description.kind == "audience") as staged:
         writer = ContentWriter(staged, description)
         yield writer
         writer.description.arrays = [name for name in _DTYPES if name in writer.lengths]
@@ -230,13 +258,21 @@ def write_content(folder: StrPath, description: Description) -> Iterator[Content
 def folder_name(video: str) -> str:
     """The video's id if that is a safe name for a folder, else a safe name made from it."""
     safe = re.sub(r'^\.|^$|[. ]$|[\x00-\x1f\ud800-\udfff/\\:*?"<>|]', "_", video)
-    if safe == video and len(video.encode()) <= 240:
+    if safe == video and len(video.encode()) <= _MAX_NAME_BYTES:
         return video
-    return f"{safe[:50]}-{hashlib.sha256(video.encode(errors='backslashreplace')).hexdigest()[:12]}"
+    digest = hashlib.sha256(video.encode(errors="backslashreplace")).hexdigest()
+    return f"{safe[:50]}-{digest[:12]}"
 
 
 class ContentLibrary:
-    """The folder that `viewcast analyze` wrote: one subfolder a video, named by its id."""
+    """The folder that `viewcast analyze` wrote: one subfolder a video, named by its id.
+
+    Args:
+        folder: That folder, or one video's.
+
+    Raises:
+        ViewcastError: It is not a folder.
+    """
 
     def __init__(self, folder: StrPath) -> None:
         self.folder = Path(folder)
@@ -260,6 +296,7 @@ class ContentLibrary:
         return video in self._folders or folder_name(video) in self._folders
 
     def get(self, video: str) -> Content:
+        """The content of the video with this id. An unknown id raises `ViewcastError`."""
         # Ids are only compared with the names found here, and never joined to a path.
         folder = self._folders.get(video) or self._folders.get(folder_name(video))
         if folder is None:

@@ -15,6 +15,9 @@ from viewcast.media.geometry import EYES_ACROSS_AND_DOWN, Geometry
 Filter = tuple[str, str]
 """An FFmpeg filter's name and its arguments."""
 
+_LEAST_EAC_ROWS = 768
+"""v360 takes two pixels at EAC's edges for padding. In a smaller picture they would skew it."""
+
 
 def bit_depth(pixel_format: str) -> int:
     return int(av.VideoFormat(pixel_format).components[0].bits)
@@ -149,7 +152,8 @@ class Converter:
 
     def _unwrap_cube(self, width: int, height: int) -> list[Filter]:
         """v360 samples without averaging, so it works near its input's own resolution."""
-        filters, rows = [], min(height, 2 * self.eye_height)
+        least_rows = _LEAST_EAC_ROWS if self._source.surface == "eac" else 0
+        filters, rows = [], min(height, max(2 * self.eye_height, least_rows))
         if rows < height:
             face = rows // 2 + rows // 2 % 2
             filters.append(("scale", f"{3 * face}:{2 * face}:flags={self._scaling}"))

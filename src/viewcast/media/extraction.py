@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from viewcast.errors import ViewcastError
-from viewcast.logs.conventions import check_choice
+from viewcast.errors import ViewcastError, check_choice, option, require_extra
 from viewcast.media.ambisonics import CONVENTIONS, energy_maps
 from viewcast.media.content import (
     AUDIO_SHAPE,
@@ -19,10 +18,11 @@ from viewcast.media.content import (
     check_same_length,
     write_content,
 )
-from viewcast.media.geometry import PROJECTIONS
+from viewcast.media.geometry import split_projection
+from viewcast.media.listing import sounds_beside
 from viewcast.media.saliency.method import CLIP_STEPS, SaliencyMethod
 from viewcast.media.saliency.motion import MotionSaliency
-from viewcast.media.sound import SoundField, find_sound_field, sound_beside, step_covariances
+from viewcast.media.sound import SoundField, find_sound_field, step_covariances
 from viewcast.media.video import NoVideoError, Video
 
 _AUDIO_CHUNK_STEPS = 100
@@ -30,25 +30,31 @@ _MAX_FRAME_ROWS = 1024
 
 
 @dataclass(frozen=True)
-class Settings:
+class AnalysisSettings:
     """Everything but the files that decides what a folder holds. See `analyze`."""
 
     saliency: str = "motion"
     backbone: str | None = None
     head: str | None = None
     projection: str | None = None
+    surface: str | None = None
     ambisonics: str | None = None
     audio: str | None = None
     frame_rows: int = 96
 
     def __post_init__(self) -> None:
-        check_choice("--saliency", self.saliency, ("motion", "vit"))
-        check_choice("--projection", self.projection, PROJECTIONS)
-        check_choice("--ambisonics", self.ambisonics, CONVENTIONS)
+        check_choice("saliency", self.saliency, ("motion", "vit"))
+        check_choice("ambisonics", self.ambisonics, CONVENTIONS)
+        split_projection(self.projection, self.surface)
         if self.saliency != "vit" and (self.backbone or self.head):
-            raise ViewcastError("--backbone and --head belong to the ViT. Add --saliency vit.")
+            raise ViewcastError(
+                f"{option('backbone')} and {option('head')} belong to the ViT. "
+                f"Add {option('saliency', 'vit')}."
+            )
         if not 0 <= self.frame_rows <= _MAX_FRAME_ROWS:
-            raise ViewcastError(f"--frame-rows {self.frame_rows} is outside 0..{_MAX_FRAME_ROWS}.")
+            raise ViewcastError(
+                f"{option('frame_rows', self.frame_rows)} is outside 0..{_MAX_FRAME_ROWS}."
+            )
 
     def method(self) -> SaliencyMethod:
         if self.saliency == "motion":
@@ -57,15 +63,14 @@ class Settings:
 
     def source(self, path: Path) -> dict[str, Any]:
         """What the result for `path` depends on. It names files, but not their folders."""
-        sounds = [Path(self.audio)] if self.audio else sound_beside(path)
+        sounds = [Path(self.audio)] if self.audio else sounds_beside(path)
         names = {
             key: _name(Path(value))
             for key in ("backbone", "head", "audio")
             if (value := getattr(self, key))
         }
-        return (
-            asdict(self) | names | {"files": [*map(_stamp, [path, *sounds]), *self._model_stamps()]}
-        )
+        stamps = [*map(_stamp, [path, *sounds]), *self._model_stamps()]
+        return asdict(self) | names | {"files": stamps}
 
     def _model_stamps(self) -> list[list[str | int]]:
         folders = [Path(folder) for folder in (self.backbone, self.head) if folder]
@@ -87,28 +92,32 @@ def _stamp(path: Path) -> list[str | int]:
 @lru_cache(maxsize=1)
 def _vit(backbone: str | None, head: str | None, _weights_stamp: str) -> SaliencyMethod:
     """A process loads the model once for all its files."""
+    require_extra("media", "Saliency from a ViT")
     from viewcast.media.saliency.vit import VitSaliency
 
     return VitSaliency(backbone, head)
 
 
-def _choose_track(path: Path, settings: Settings) -> SoundField | str:
+def _choose_sound_field(path: Path, settings: AnalysisSettings) -> SoundField | str:
     if settings.audio:
-        track = find_sound_field(Path(settings.audio), settings.ambisonics)
-        if isinstance(track, str):
-            raise ViewcastError(f"{settings.audio} gives no direction: {track}.")
-        return track
+        field = find_sound_field(Path(settings.audio), settings.ambisonics)
+        if isinstance(field, str):
+            raise ViewcastError(f"{settings.audio} gives no direction: {field}.")
+        return field
     reasons = []
-    for candidate in (path, *sound_beside(path)):
-        track = find_sound_field(candidate, settings.ambisonics)
-        if isinstance(track, SoundField):
-            return track
-        reasons.append(track if candidate == path else f"in {_name(candidate)} beside it, {track}")
+    for candidate in (path, *sounds_beside(path)):
+        field = find_sound_field(candidate, settings.ambisonics)
+        if isinstance(field, SoundField):
+            return field
+        reasons.append(field if candidate == path else f"in {_name(candidate)} beside it, {field}")
     return "; ".join(reasons)
 
 
 def _write_pictures(
-    writer: ContentWriter, video: Video, settings: Settings, advance: Callable[[float], None]
+    writer: ContentWriter,
+    video: Video,
+    settings: AnalysisSettings,
+    advance: Callable[[float], None],
 ) -> None:
     method = settings.method()
     writer.description.kind = method.kind
@@ -127,18 +136,18 @@ def _write_pictures(
         advance(min(writer.lengths["saliency"] / max(video.expected_steps, 1), 1))
 
 
-def _write_audio(writer: ContentWriter, track: SoundField, path: Path) -> None:
+def _write_audio(writer: ContentWriter, field: SoundField, path: Path) -> None:
     """As many maps as the video has steps, or as the sound has if it stands alone."""
     steps = writer.lengths.get("saliency")
-    covariances = step_covariances(track)
+    covariances = step_covariances(field)
     wanted = islice(covariances, steps)
     while chunk := list(islice(wanted, _AUDIO_CHUNK_STEPS)):
-        writer.append("audio", energy_maps(np.stack(chunk), track.convention))
+        writer.append("audio", energy_maps(np.stack(chunk), field.convention))
     heard = writer.lengths.get("audio", 0)
     if not heard:
-        raise ViewcastError(f"{track.path} has an empty audio track. Export it again.")
-    if steps and track.path != path:
-        check_same_length(track.path, heard + sum(1 for _ in covariances), path, steps)
+        raise ViewcastError(f"{field.path} has an empty audio track. Export it again.")
+    if steps and field.path != path:
+        check_same_length(field.path, heard + sum(1 for _ in covariances), path, steps)
     for _ in range(heard, steps or 0):
         writer.append("audio", np.zeros((1, *AUDIO_SHAPE)))
 
@@ -146,30 +155,30 @@ def _write_audio(writer: ContentWriter, track: SoundField, path: Path) -> None:
 def extract(
     path: Path,
     folder: Path,
-    settings: Settings,
+    settings: AnalysisSettings,
     threads: int = 0,
     advance: Callable[[float], None] = lambda share: None,
 ) -> list[str]:
     """Write the file's folder, whole or not at all, and return the notes on it."""
     description = Description(source=settings.source(path))
-    track = _choose_track(path, settings)
+    field = _choose_sound_field(path, settings)
     try:
-        video = Video(path, settings.projection, threads=threads)
+        video = Video(path, settings.projection, settings.surface, threads=threads)
     except NoVideoError:
         if not settings.ambisonics:
             raise
-        if isinstance(track, str):
-            raise ViewcastError(f"{path} has no video stream, and {track}. Name a video.") from None
+        if isinstance(field, str):
+            raise ViewcastError(f"{path} has no video stream, and {field}. Name a video.") from None
         video = None
     with write_content(folder, description) as writer:
         notes = writer.description.notes
         if video:
             _write_pictures(writer, video, settings, advance)
-            notes.append(f"{video.projection} video")
-        if isinstance(track, SoundField):
-            _write_audio(writer, track, path)
-            beside = "" if track.path == path else f" from {_name(track.path)}"
-            notes.append(f"{track.convention} audio{beside}")
+            notes.append(f"{video.geometry.describe()} video")
+        if isinstance(field, SoundField):
+            _write_audio(writer, field, path)
+            beside = "" if field.path == path else f" from {_name(field.path)}"
+            notes.append(f"{field.convention} audio{beside}")
         else:
-            notes.append(f"no direction known for sound: {track}")
+            notes.append(f"no direction known for sound: {field}")
     return notes

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from viewcast.errors import ViewcastError, option
+from viewcast.errors import ViewcastError, check_choice, option
 
 LAYOUTS = ("mono", "top-bottom", "side-by-side")
 """How a frame holds the eyes. The left eye is at the top, or on the left."""
@@ -82,14 +82,8 @@ class Geometry:
 
 def split_projection(projection: str | None, surface: str | None) -> tuple[str | None, str | None]:
     """Check the user's two words, and give the layout and the surface that they ask for."""
-    for name, word, choices in (
-        ("projection", projection, PROJECTIONS),
-        ("surface", surface, SURFACES),
-    ):
-        if word is not None and word not in choices:
-            raise ViewcastError(
-                f"{option(name, word)} is unknown. Choose from: {', '.join(choices)}."
-            )
+    check_choice("projection", projection, PROJECTIONS)
+    check_choice("surface", surface, SURFACES)
     if projection not in SURFACES:
         return projection, surface
     if surface not in (None, projection):
@@ -118,9 +112,10 @@ def choose_geometry(
         )
 
     layout = asked_layout or tags.layout
-    if RIGHT_EYE_FIRST.get(tags.layout or "") == asked_layout is not None:
+    if tags.layout in RIGHT_EYE_FIRST and RIGHT_EYE_FIRST[tags.layout] == asked_layout:
         layout = tags.layout  # The user named the layout, and the tag adds the eyes' order.
-    if layout is None and tags.surface == surface != "vr180" and surface is not None:
+    is_tagged_as_sphere = surface == tags.surface and surface not in (None, "vr180")
+    if layout is None and is_tagged_as_sphere:
         layout = "mono"  # Tagging tools leave the stereo tag out for one eye.
     if layout is None:
         layout = _layout_by_shape(path, frame_shape, surface)

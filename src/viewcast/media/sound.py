@@ -18,8 +18,6 @@ from viewcast.media.container import open_media, read_header, read_packets, star
 from viewcast.sphere.directions import Floats
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, RATE_HZ
 
-SOUND_SUFFIXES = (".wav", ".amb", ".w64", ".flac", ".caf", ".opus", ".ogg", ".m4a", ".mka")
-
 # Google's Spatial Audio box: version, type, order, channel order, normalisation, channel count.
 _SA3D = struct.Struct(">BBIBBI")
 _HEAD_LOCKED_FLAG = 0x80
@@ -131,12 +129,6 @@ def find_sound_field(path: Path, convention: str | None) -> SoundField | str:
             key=lambda each: (is_tagged_ambisonic(header, each), each.codec_context.channels),
         )
         return sound_field_of(path, header, stream, convention)
-
-
-def sound_beside(video: Path) -> list[Path]:
-    """Sound files with the video's name."""
-    names = chain.from_iterable((suffix, suffix.upper()) for suffix in SOUND_SUFFIXES)
-    return [path for path in map(video.with_suffix, names) if path != video and path.is_file()]
 
 
 def sample_blocks(path: Path, index: int) -> Iterator[tuple[float, int, Floats]]:

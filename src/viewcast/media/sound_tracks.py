@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import av
 from av.stream import Disposition
 
-from viewcast.errors import ViewcastError, option
+from viewcast.errors import ViewcastError, check_choice, option
 from viewcast.media.ambisonics import CONVENTIONS, FIRST_ORDER_CHANNELS
 from viewcast.media.container import open_media, read_header
 from viewcast.media.sound import SoundField, is_tagged_ambisonic, sound_field_of
@@ -71,10 +71,7 @@ def sound_tracks(video: Video, ambisonics: str | None = None) -> list[SoundTrack
     Raises:
         ViewcastError: A track cannot be kept.
     """
-    if ambisonics is not None and ambisonics not in CONVENTIONS:
-        raise ViewcastError(
-            f"{option('ambisonics', ambisonics)} is unknown. Choose from: {', '.join(CONVENTIONS)}."
-        )
+    check_choice("ambisonics", ambisonics, CONVENTIONS)
     header, tracks = read_header(video.path), []
     with open_media(video.path, pictures=False) as container:
         numbered = list(enumerate(container.streams.audio))

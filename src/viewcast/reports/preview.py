@@ -7,9 +7,11 @@ from pathlib import Path
 import matplotlib as mpl
 import numpy as np
 
-from viewcast.errors import ViewcastError, require_extra
+from viewcast.errors import ViewcastError
 from viewcast.files import StrPath, atomic_file, check_outputs
 from viewcast.media.content import Content, Pictures, check_same_length
+from viewcast.media.video import Video
+from viewcast.media.writing import write_video
 from viewcast.reports.page import PLOT_STYLE, new_figure
 from viewcast.sphere.directions import Floats, grid_directions
 from viewcast.sphere.projections import resize
@@ -69,11 +71,22 @@ def _write_sheet(
 
 
 def write_preview(
-    content: Content, path: StrPath, video: StrPath | None = None, projection: str | None = None
+    content: Content,
+    path: StrPath,
+    video: StrPath | None = None,
+    projection: str | None = None,
+    surface: str | None = None,
 ) -> None:
-    """Six moments as a `.png` or `.jpg`, or every step as an `.mp4`.
+    """Draw a video's maps over its frames.
 
-    The stored frames are small. `video`, the analyzed file, gives sharper ones.
+    Args:
+        content: The maps.
+        path: A `.png` or `.jpg` file for six moments, or an `.mp4` file for every step.
+        video: The analyzed file, whose frames are sharper than the stored ones.
+        projection, surface: As for `analyze`, if that file's tags do not say.
+
+    Raises:
+        ViewcastError: The suffix is unknown, or `video` is another cut or would be overwritten.
     """
     path = Path(path)
     moving = path.suffix.lower() == ".mp4"
@@ -82,15 +95,11 @@ def write_preview(
     analyzed = [stamp[:2] for stamp in content.description.source.get("files", ())]
     if path.is_file() and [path.name, path.stat().st_size] in analyzed:
         raise ViewcastError(f"{path} is the analyzed video, and would be lost. Name another file.")
-    if moving or video:
-        require_extra("media", "A preview with video")
     steps = sorted({int((index + 0.5) * len(content) / _MOMENTS) for index in range(_MOMENTS)})
     pictures: Iterator[Pictures | None] = repeat(None)
     if video:
-        from viewcast.media.video import Video
-
         check_outputs([path], [video])
-        source = Video(video, projection)
+        source = Video(video, projection, surface)
         check_same_length(video, source.expected_steps or len(content), content.name, len(content))
         pictures = (
             source.pictures(_ROWS)
@@ -98,8 +107,6 @@ def write_preview(
             else (source.picture_at(step * STEP_S, _ROWS) for step in steps)
         )
     if moving:
-        from viewcast.media.writing import write_video
-
         each = zip(range(len(content)), pictures, strict=False)
         write_video(path, (overlay(content, step, picture) for step, picture in each), RATE_HZ)
     else:

@@ -13,7 +13,18 @@ HEARD_FIRST_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Target:
-    """An object that drifts in yaw and bobs in pitch. It draws viewers from `start_s` on."""
+    """An object that drifts in yaw and bobs in pitch, and draws viewers while it lasts.
+
+    Attributes:
+        start_s, end_s: When it appears and goes, in seconds of media time.
+        yaw_deg, pitch_deg: Where it starts. Yaw grows to the right, and pitch upward.
+        yaw_speed_deg_s: Its drift.
+        bob_deg: How far it moves above and below `pitch_deg`.
+        hidden_s: For how long after its start it can only be heard.
+        tone_hz: The pitch of its sound, or None if it is silent.
+        radius_deg: Its size.
+        hue: Its colour, from 0 to 1 round the colour wheel.
+    """
 
     start_s: float
     end_s: float
@@ -22,24 +33,30 @@ class Target:
     yaw_speed_deg_s: float = 0.0
     bob_deg: float = 0.0
     hidden_s: float = 0.0
-    """For this long after its start, it can only be heard."""
     tone_hz: float | None = 440.0
-    """None for a silent target."""
     radius_deg: float = 11.0
     hue: float = 0.0
 
     def yaw_pitch(self, times_s: Floats) -> tuple[Floats, Floats]:
+        """Its yaw and pitch in degrees at these media times."""
         age = times_s - self.start_s
         yaw = self.yaw_deg + self.yaw_speed_deg_s * age
         return yaw, self.pitch_deg + self.bob_deg * np.sin(age)
 
     def directions(self, times_s: Floats) -> Directions:
+        """Its unit vectors at these media times."""
         return from_yaw_pitch(*self.yaw_pitch(times_s))
 
 
 @dataclass(frozen=True)
 class Scene:
-    """Targets in order of their start, over a still landscape that `seed` decides."""
+    """Moving targets over a still landscape.
+
+    Attributes:
+        seconds: The scene's length.
+        targets: In the order of their start.
+        seed: Decides the landscape and the background hiss.
+    """
 
     seconds: float
     targets: tuple[Target, ...]
@@ -76,7 +93,23 @@ def _generate_scene(seconds: float, random: np.random.Generator) -> Scene:
 
 
 def generate_scenes(videos: int, seconds: float, seed: int = 0) -> dict[str, Scene]:
-    """Scenes by video id. Asking for more videos or seconds keeps the earlier ones as they were."""
+    """Make random scenes. Asking for more videos or seconds keeps the earlier ones as they were.
+
+    Args:
+        videos: How many scenes.
+        seconds: The length of each, from 1 s to 48 h.
+        seed: Decides every random choice.
+
+    Returns:
+        The scenes by video id.
+
+    Raises:
+        ViewcastError: An argument is out of range.
+
+    Example:
+        >>> list(generate_scenes(videos=2, seconds=10))
+        ['scene-000', 'scene-001']
+    """
     if videos < 1 or not 1 <= seconds <= MAX_MEDIA_TIME_S or seed < 0:
         raise ViewcastError(
             f"Cannot generate {videos} scenes of {seconds} s from seed {seed}. Ask for at least "

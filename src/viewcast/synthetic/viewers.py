@@ -12,6 +12,8 @@ from viewcast.traces.table import Traces
 DELAY_S = (1.0, 2.5)
 _SUBSTEPS = 2
 _GLANCE_S = 2.5
+_NECK_RESPONSE = 0.45
+"""The share of the way to the wanted speed that the head makes up in a substep."""
 
 
 def _goals(scene: Scene, times_s: Floats, viewers: int, random: np.random.Generator) -> Floats:
@@ -63,14 +65,31 @@ def simulate_viewers(scene: Scene, viewers: int, random: np.random.Generator) ->
         path[tick] = head
         wanted = top_speed_deg_s * np.tanh(urgency_hz * wrap_deg(goal - head) / top_speed_deg_s)
         # The neck reaches the wanted speed gradually, which gives a turn its bell-shaped speed.
-        speed += 0.45 * (wanted - speed) + tremor[tick]
+        speed += _NECK_RESPONSE * (wanted - speed) + tremor[tick]
         head = head + speed * tick_s
     yaw, pitch = path[::_SUBSTEPS].T
     return from_yaw_pitch(yaw, np.clip(pitch, -85, 85))
 
 
 def generate_traces(videos: int, viewers: int, seconds: float, seed: int = 0) -> Traces:
-    """Simulated viewers of `generate_scenes(videos, seconds, seed)`."""
+    """Simulate viewers of `generate_scenes(videos, seconds, seed)`.
+
+    Args:
+        videos: How many scenes.
+        viewers: How many viewers watch each.
+        seconds: The length of each scene.
+        seed: Decides every random choice.
+
+    Returns:
+        Their head directions at 5 Hz.
+
+    Raises:
+        ViewcastError: An argument is out of range.
+
+    Example:
+        >>> generate_traces(videos=1, viewers=2, seconds=10).viewers
+        ['viewer-000', 'viewer-001']
+    """
     if viewers < 1:
         raise ViewcastError(f"Cannot simulate {viewers} viewers. Ask for at least one.")
     ids = pl.Series([f"viewer-{index:03d}" for index in range(viewers)])

@@ -16,7 +16,17 @@ _MARKER = "GENERATED.txt"
 
 
 def write_scene(scene: Scene, path: StrPath, rows: int = 96, rate_hz: int = 5) -> None:
-    """An equirectangular MP4 of rows × 2·rows, with a first-order track tagged as AmbiX."""
+    """Write a scene as an equirectangular MP4 file, with first-order AmbiX sound.
+
+    Args:
+        scene: What to draw.
+        path: The file to write.
+        rows: The pictures' height in pixels, an even number from 16 to 2,048.
+        rate_hz: Pictures a second, from 5 to 120.
+
+    Raises:
+        ViewcastError: An argument is out of range, or the file cannot be written.
+    """
     if rows % 2 or not 16 <= rows <= 2048 or not 5 <= rate_hz <= 120:
         raise ViewcastError(
             f"Cannot draw {rows} rows at {rate_hz} Hz. Give an even height in 16..2048, at 5..120."
@@ -34,7 +44,19 @@ def write_scenes(
     rows: int = 96,
     rate_hz: int = 5,
 ) -> Path:
-    """Write `videos/<id>.mp4` and `traces.parquet`, and return the folder of videos."""
+    """Write generated scenes as `videos/<id>.mp4`, and their viewers as `traces.parquet`.
+
+    Args:
+        folder: The folder to write.
+        videos, viewers, seconds, seed: As for `generate_traces`.
+        rows, rate_hz: As for `write_scene`.
+
+    Returns:
+        The folder of videos.
+
+    Raises:
+        ViewcastError: An argument is out of range, or the folder holds other files.
+    """
     for entry in Path(folder, VIDEOS_FOLDER).glob("[!.]*"):
         if not entry.match("scene-[0-9]*.mp4"):
             raise ViewcastError(f"{entry} would be lost. Move it, or choose a new folder.")

@@ -4,34 +4,36 @@ from typing import Annotated
 
 import typer
 
-from viewcast.cli.media_options import BackboneOption, MediaArgument, ProjectionOption
+from viewcast.cli.media_options import (
+    AmbisonicsOption,
+    BackboneOption,
+    MediaArgument,
+    ProjectionOption,
+    SchedulerOption,
+    SurfaceOption,
+)
 from viewcast.cli.options import FolderOption
+from viewcast.cli.output import echo
 
 
-class Method(StrEnum):
+class SaliencySource(StrEnum):
     MOTION = "motion"
     VIT = "vit"
-
-
-class Ambisonics(StrEnum):
-    AMBIX = "ambix"
-    FUMA = "fuma"
 
 
 def analyze(
     media: MediaArgument,
     output: FolderOption,
     saliency: Annotated[
-        Method, typer.Option(help="Motion and contrast, or a pretrained ViT.")
-    ] = Method.MOTION,
+        SaliencySource, typer.Option(help="Motion and contrast, or a pretrained ViT.")
+    ] = SaliencySource.MOTION,
     backbone: BackboneOption = None,
     head: Annotated[
         Path | None, typer.Option(help="A folder from `viewcast train-saliency`.")
     ] = None,
     projection: ProjectionOption = None,
-    ambisonics: Annotated[
-        Ambisonics | None, typer.Option(help="The sound's channels. Default: by tags.")
-    ] = None,
+    surface: SurfaceOption = None,
+    ambisonics: AmbisonicsOption = None,
     audio: Annotated[
         Path | None, typer.Option(help="The video's ambisonics, in another file.")
     ] = None,
@@ -39,14 +41,12 @@ def analyze(
         int, typer.Option(help="Height of the stored frames; 0 stores none.")
     ] = 96,
     workers: Annotated[
-        int | None, typer.Option(min=1, help="Local processes. Default: one a core.")
+        int | None, typer.Option(min=1, help="Local processes. Default: one for each core.")
     ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
+    scheduler: SchedulerOption = None,
     force: Annotated[bool, typer.Option("--force", help="Redo files that are up to date.")] = False,
 ) -> None:
-    """Make saliency maps, audio energy maps and frames from 360° videos, for --content."""
+    """Make saliency, sound maps and frames from videos, for --content."""
     from viewcast.media import analysis
 
     try:
@@ -57,6 +57,7 @@ def analyze(
             backbone=backbone,
             head=head,
             projection=projection.value if projection else None,
+            surface=surface.value if surface else None,
             ambisonics=ambisonics.value if ambisonics else None,
             audio=audio,
             frame_rows=frame_rows,
@@ -68,12 +69,12 @@ def analyze(
         outcomes = error.outcomes
     for outcome in outcomes:
         if outcome.status == "failed":
-            typer.echo(f"viewcast: {outcome.message}", err=True)
+            echo(f"viewcast: {outcome.message}", err=True)
         else:
-            typer.echo(f"{output / outcome.folder.name}: {outcome.status} ({outcome.message})")
+            echo(f"{output / outcome.folder.name}: {outcome.status} ({outcome.message})")
     if any(outcome.status == "failed" for outcome in outcomes):
         raise typer.Exit(1)
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(analyze)
+    app.command(epilog="Example: viewcast analyze videos/ -o content")(analyze)

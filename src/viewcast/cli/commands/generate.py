@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from viewcast.cli.options import FolderOption, SeedOption
+from viewcast.cli.output import echo
 
 
 def generate(
@@ -14,12 +15,12 @@ def generate(
     rate: Annotated[int, typer.Option(help="Pictures a second.")] = 5,
     seed: SeedOption = 0,
 ) -> None:
-    """Generate 360° scenes with ambisonic sound, and simulated viewers of them."""
+    """Generate 360° scenes with ambisonic sound, and simulated viewers."""
     from viewcast.synthetic.writing import TRACES_FILE, write_scenes
 
     folder = write_scenes(output, videos, viewers, seconds, seed, rows, rate)
-    typer.echo(f"Wrote {videos} scenes to {folder}, and their viewers to {output / TRACES_FILE}")
+    echo(f"Wrote {videos} scenes to {folder}, and their viewers to {output / TRACES_FILE}")
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(generate)
+    app.command(epilog="Example: viewcast generate --videos 3 --seconds 30 -o scenes")(generate)

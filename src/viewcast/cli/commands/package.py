@@ -6,6 +6,7 @@ import typer
 from viewcast.cli.media_options import AmbisonicsOption, ProjectionOption, SurfaceOption
 from viewcast.cli.options import FolderOption
 from viewcast.cli.output import echo
+from viewcast.cli.progress import progress_shown
 from viewcast.cli.streaming_options import parse_numbers, parse_tiles
 
 
@@ -31,9 +32,8 @@ def package(
 ) -> None:
     """Encode a video as tiled MPEG-DASH, and measure what tiling costs."""
     from viewcast.encoding import tile_baseline, tile_package
-    from viewcast.media.progress import progress_bar
 
-    with progress_bar("Encoding") as on_progress:
+    with progress_shown("Encoding") as on_progress:
         manifest = tile_package.package(
             video,
             output,

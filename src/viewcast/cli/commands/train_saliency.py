@@ -4,6 +4,7 @@ import typer
 
 from viewcast.cli.media_options import BackboneOption, MediaArgument, ProjectionOption
 from viewcast.cli.options import FolderOption, SeedOption
+from viewcast.cli.output import echo
 from viewcast.errors import require_extra
 
 
@@ -32,11 +33,11 @@ def train_saliency(
         minutes=minutes,
         seed=seed,
     )
-    typer.echo(
+    echo(
         f"Wrote {output}: held-out loss {state.scores[0]:.4f} before, {state.best_score:.4f} "
         "after. Use it with: viewcast analyze --saliency vit --head"
     )
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(train_saliency)
+    app.command(epilog="Example: viewcast train-saliency videos/ -o head")(train_saliency)

@@ -2,19 +2,28 @@
 
 import inspect
 import json
-from logging import ERROR
+import logging
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from viewcast.errors import ViewcastError
+from viewcast.errors import ViewcastError, option
 from viewcast.media.content import Pictures
 from viewcast.sphere.projections import bilinear_taps, tangent_mosaic
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 PATCH_GRID = (14, 28)
+
+_REVISIONS = {DEFAULT_BACKBONE: "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
+"""Pinned, so that every machine makes the same maps."""
+_PREPROCESSOR_FILE = "preprocessor_config.json"
+_NEEDED_FILES = ("config.json", _PREPROCESSOR_FILE, "model.safetensors")
+_IMAGENET_COLOURS = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_CENTRED_COLOURS = {"image_mean": 0.5, "image_std": 0.5}
+
+logger = logging.getLogger(__name__)
 
 
 def _model_folder(name: str) -> Path:
@@ -22,32 +31,55 @@ def _model_folder(name: str) -> Path:
         return Path(name)
     if name.startswith(".") or Path(name).is_absolute():
         raise ViewcastError(f"{name} is not a folder. Give a model's folder, or its hub name.")
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
 
     try:
-        # A model that is already here is used as it is, so that its maps never change by surprise.
-        config, weights = (
-            try_to_load_from_cache(name, file) for file in ("config.json", "model.safetensors")
-        )
-        if isinstance(config, str) and isinstance(weights, str):
-            return Path(config).parent
+        if revision := _REVISIONS.get(name):
+            found: list[Any] = [
+                hf_hub_download(name, file, revision=revision) for file in _NEEDED_FILES
+            ]
+        else:
+            # A model that is here is used as it is, so that its maps never change by surprise.
+            found = [try_to_load_from_cache(name, file) for file in _NEEDED_FILES]
+        if all(isinstance(file, str) for file in found):
+            return Path(found[0]).parent
         return Path(snapshot_download(name, allow_patterns=["*.json", "*.safetensors"]))
     except Exception as error:  # The hub's client lets its HTTP library's errors through.
         raise ViewcastError(
             f"The model {name!r} cannot be downloaded ({type(error).__name__}). Check the name and "
-            "the network, give --backbone a folder that holds it, or use --saliency motion."
+            f"the network, give {option('backbone')} with a folder that holds it, or use "
+            f"{option('saliency', 'motion')}."
         ) from error
+
+
+def _colour_normalisation(folder: Path, model_type: str) -> dict[str, Any]:
+    """The `image_mean` and `image_std` with which the model was trained."""
+    file = folder / _PREPROCESSOR_FILE
+    try:
+        stated = json.loads(file.read_bytes()) if file.is_file() else {}
+    except ValueError as error:
+        raise ViewcastError(f"{file} is damaged. Copy or download it again.") from error
+    if not stated.get("do_normalize", True):
+        return {"image_mean": 0.0, "image_std": 1.0}
+    is_dino = model_type.startswith("dino")  # All of that family use ImageNet's.
+    if not (stated or is_dino):
+        logger.warning(
+            "%s has no %s, so colours are scaled to -1..1, as Google's ViTs take them.",
+            *(folder, _PREPROCESSOR_FILE),
+        )
+    usual: dict[str, Any] = _IMAGENET_COLOURS if is_dino else _CENTRED_COLOURS
+    return {key: stated.get(key, value) for key, value in usual.items()}
 
 
 def _load_model(name: str, folder: Path, dtype: torch.dtype) -> Any:
     from safetensors import SafetensorError
     from transformers import AutoModel
-    from transformers.utils import logging
+    from transformers.utils import logging as transformers_logging
 
     # It would list the classifier's weights, which are left out on purpose, on every run.
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity(ERROR)
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    verbosity = transformers_logging.get_verbosity()
+    transformers_logging.set_verbosity(logging.ERROR)
+    transformers_logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     cure = "Give a ViT or DINOv2 model with config.json and model.safetensors."
     try:
         model, report = AutoModel.from_pretrained(
@@ -60,7 +92,7 @@ def _load_model(name: str, folder: Path, dtype: torch.dtype) -> Any:
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise ViewcastError(f"{name} holds no model that can be loaded. {cure}") from error
     finally:
-        logging.set_verbosity(verbosity)
+        transformers_logging.set_verbosity(verbosity)
     if (
         not hasattr(getattr(model, "embeddings", None), "cls_token")
         or model.main_input_name != "pixel_values"
@@ -86,12 +118,9 @@ class Backbone:
         takes = inspect.signature(self._model.forward).parameters
         self._options = {key: True for key in ("interpolate_pos_encoding",) if key in takes}
 
-        described = folder / "preprocessor_config.json"
-        colours = json.loads(described.read_bytes()) if described.is_file() else {}
-        self._mean, self._spread = (
-            255 * torch.tensor(colours.get(key, 0.5), device=self.device)
-            for key in ("image_mean", "image_std")
-        )
+        colours = _colour_normalisation(folder, self._model.config.model_type)
+        self._mean = 255 * torch.tensor(colours["image_mean"], device=self.device)
+        self._spread = 255 * torch.tensor(colours["image_std"], device=self.device)
         mosaic = tangent_mosaic(*PATCH_GRID, self._model.config.patch_size)
         self._indices, self._weights = (
             torch.from_numpy(part).flatten(1).T.contiguous().to(self.device)

@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from viewcast.errors import ViewcastError
+from viewcast.errors import ViewcastError, check_format_version
 from viewcast.files import StrPath, atomic_folder
 from viewcast.media.saliency.backbone import PATCH_GRID
 from viewcast.sphere.directions import grid_areas, grid_directions
@@ -20,6 +20,8 @@ CONFIG_FILE = "head.json"
 WEIGHTS_FILE = "head.safetensors"
 _INNER = 128
 _NEIGHBOUR_DEG = 20.0
+_LIKENESS_SHARPNESS = 10
+_CONTEXT_WEIGHT, _DRIFT_WEIGHT = 0.1, 0.5
 
 
 class HeadConfig(BaseModel):
@@ -73,17 +75,16 @@ class Head(nn.Module):
     def load(cls, folder: StrPath) -> "Head":
         try:
             config = HeadConfig.model_validate_json(Path(folder, CONFIG_FILE).read_bytes())
-            if config.format_version <= FORMAT_VERSION:
-                head = cls(config)
-                head.load_state_dict(load_file(Path(folder, WEIGHTS_FILE)))
-                return head.eval()
+            check_format_version(folder, config.format_version, FORMAT_VERSION)
+            head = cls(config)
+            head.load_state_dict(load_file(Path(folder, WEIGHTS_FILE)))
+        except ViewcastError:
+            raise
         except (OSError, ValueError, RuntimeError, SafetensorError) as error:
             raise ViewcastError(
                 f"{folder} holds no saliency head. Make one with `viewcast train-saliency`."
             ) from error
-        raise ViewcastError(
-            f"{folder} has the newer format {config.format_version}. Upgrade viewcast."
-        )
+        return head.eval()
 
     def fingerprint(self) -> str:
         weights = nn.utils.parameters_to_vector(self.parameters()).detach().cpu().numpy()
@@ -124,10 +125,14 @@ def consistency_loss(head: Head, tokens: Tensor) -> Tensor:
     context, patches = mixed[..., 0, :], mixed[..., 1:, :]
     areas = _areas().to(tokens.device)
     frozen = nn.functional.normalize(tokens[..., 1:, :], dim=-1)
-    likeness = (10 * frozen @ frozen.mT).masked_fill(~_neighbours().to(tokens.device), -torch.inf)
+    likeness = (_LIKENESS_SHARPNESS * frozen @ frozen.mT).masked_fill(
+        ~_neighbours().to(tokens.device), -torch.inf
+    )
     in_space = (_squared(patches - likeness.softmax(dim=-1) @ patches) @ areas).mean()
     in_time = (_squared(patches.diff(dim=-3)) @ areas).mean()
     of_context = _squared(context.diff(dim=-2)).mean()
     # One constant token would satisfy all three, so the output is also tied to the input.
     drift = _squared(mixed - tokens).mean()
-    return (in_time + in_space + 0.1 * of_context + 0.5 * drift) / tokens.var()
+    return (
+        in_time + in_space + _CONTEXT_WEIGHT * of_context + _DRIFT_WEIGHT * drift
+    ) / tokens.var()

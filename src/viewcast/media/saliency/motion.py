@@ -14,7 +14,9 @@ _SURROUND_KAPPA = 6.0
 _CODEC_NOISE = 0.015
 _CLEAR_MOTION = 0.004
 _CLEAR_CONTRAST = 0.01
-_CUT_SHARE = 0.6
+_CUT_CHANGE, _CUT_SHARE = 0.1, 0.6
+_WEIGHT_AT_POLES = 0.15
+_ROUNDING_ERROR = 1e-5
 _MOTION_WEIGHT = 3.0
 
 
@@ -23,8 +25,9 @@ def _contrast(colours: Floats) -> Floats:
     # Sky and ground differ all the way round, which draws nobody to any one yaw.
     unusual = colours - colours.mean(axis=-1, keepdims=True)
     unusual -= blur(unusual, _SURROUND_KAPPA)
-    level = 1 - grid_directions(*SALIENCY_SHAPE)[:, :1, 2].astype(np.float32) ** 2
-    return blur(np.abs(unusual).sum(axis=1) * (0.15 + 0.85 * level**4), _SPREAD_KAPPA, _COARSE)
+    cos_squared_pitch = 1 - grid_directions(*SALIENCY_SHAPE)[:, :1, 2].astype(np.float32) ** 2
+    by_pitch = _WEIGHT_AT_POLES + (1 - _WEIGHT_AT_POLES) * cos_squared_pitch**4
+    return blur(np.abs(unusual).sum(axis=1) * by_pitch, _SPREAD_KAPPA, _COARSE)
 
 
 def _motion(colours: Floats, earlier: Floats) -> Floats:
@@ -33,7 +36,7 @@ def _motion(colours: Floats, earlier: Floats) -> Floats:
     local = blur(change, _SPREAD_KAPPA, _COARSE)
     local = np.maximum(local - blur(local, _SURROUND_KAPPA) / 2, 0)
     # At a cut nearly everything changes, and none of it is motion.
-    changed = (change > 0.1).mean(axis=2) @ grid_areas(len(change[0]), 1)[:, 0]
+    changed = (change > _CUT_CHANGE).mean(axis=2) @ grid_areas(len(change[0]), 1)[:, 0]
     local[changed > _CUT_SHARE] = 0
     return local
 
@@ -59,5 +62,5 @@ class MotionSaliency:
         motion = _relative(_motion(colours[1:], colours[:-1]), _CLEAR_MOTION)
         contrast = _relative(_contrast(colours[1:]), _CLEAR_CONTRAST)
         scores = (_MOTION_WEIGHT * motion + contrast) ** 2
-        scores[scores < 1e-5] = 0  # Rounding errors of a blank picture.
+        scores[scores < _ROUNDING_ERROR] = 0  # Or a blank picture would get a map.
         return to_unit_range(blur(scores, 2 * _SPREAD_KAPPA, SALIENCY_SHAPE))

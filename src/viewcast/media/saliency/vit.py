@@ -24,15 +24,11 @@ class VitSaliency:
         name = backbone or trained_on or DEFAULT_BACKBONE
         self._backbone = Backbone(name)
         self.rows = self._backbone.rows
-        self.kind = (
-            "vit" if Path(name).name == Path(DEFAULT_BACKBONE).name else f"vit:{Path(name).name}"
-        )
+        short_name = Path(name).name
+        self.kind = "vit" if short_name == Path(DEFAULT_BACKBONE).name else f"vit:{short_name}"
         if self._head:
             config = self._head.config
-            if (Path(config.backbone).name, config.width) != (
-                Path(name).name,
-                self._backbone.width,
-            ):
+            if Path(config.backbone).name != short_name or config.width != self._backbone.width:
                 raise ViewcastError(
                     f"{head} was trained on {trained_on}, not {name}. Use that backbone."
                 )

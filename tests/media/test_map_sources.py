@@ -3,12 +3,13 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from media.media_files import cells, miss_deg, unit, write_media
+from media.media_files import ball_picture, cells, miss_deg, unit, write_media
+from PIL import Image
 
 import viewcast as vc
 from viewcast.media.content import ContentLibrary
-from viewcast.media.points import point_maps
-from viewcast.media.sources import import_maps
+from viewcast.media.imported_maps import import_maps, map_sources
+from viewcast.media.point_maps import point_maps
 from viewcast.synthetic.viewers import generate_traces
 
 YAWS = np.arange(20) * 15 - 170
@@ -48,7 +49,7 @@ def test_maps_from_elsewhere_keep_their_place_and_time(tmp_path, cli, form):
 @pytest.mark.parametrize(
     ("array", "rate", "cause"),
     [
-        (np.ones((2, 4, 8)), None, "--rate"),
+        (np.ones((2, 4, 8)), None, "rate_hz"),
         (np.ones((40, 80, 2)), 5, "time, rows, columns"),
         (np.ones((4, 8)), 5, "time, rows, columns"),
         (np.full((2, 4, 8), np.nan), 5, "NaN"),
@@ -60,6 +61,87 @@ def test_unclear_arrays_are_refused(tmp_path, array, rate, cause):
     with pytest.raises(vc.ViewcastError, match=cause):
         import_maps(tmp_path / "v.npy", tmp_path / "out", "any", rate)
     assert not (tmp_path / "out/v").exists()
+
+
+def write_pictures(folder, maps, name="{}.png", numbers=None, mode=None):
+    folder.mkdir(parents=True)
+    for number, each in zip(numbers or range(len(maps)), maps, strict=True):
+        image = Image.fromarray(each)
+        (image.convert(mode) if mode else image).save(folder / name.format(number))
+    return folder
+
+
+def assert_follows_the_blob(folder):
+    maps = vc.Content.load(folder).saliency
+    assert max(miss_deg(each, yaw, 30) for each, yaw in zip(maps, YAWS[::2], strict=True)) < 5
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "dtype", "mode"),
+    [
+        ("{}.png", range(20), np.uint8, None),
+        ("clip7_frame{}_v2.PNG", range(1, 21), np.uint16, None),
+        ("{:04d}.jpg", range(3, 63, 3), np.uint8, "RGB"),
+        ("{}.png", range(20), np.uint8, "P"),
+        ("{}.png", range(20), np.uint8, "RGBA"),
+        ("{}.tif", range(20), np.float32, None),
+    ],
+)
+@pytest.mark.parametrize("named", ["maps", "maps/v1.2"])
+def test_pictures_are_taken_in_the_order_of_their_numbers(
+    tmp_path, cli, name, numbers, dtype, mode, named
+):
+    scale = {np.uint8: 255, np.uint16: 65535, np.float32: 1}[dtype]
+    maps = (scale * blobs(48, 96)).astype(dtype)
+    folder = write_pictures(tmp_path / "maps/v1.2", maps, name, numbers, mode)
+    (folder / "Thumbs.db").touch()
+    options = ("--name", "dhp", "--rate", 10, "-o", tmp_path / "out")
+    assert cli("maps", "import", tmp_path / named, *options).code == 0
+    assert_follows_the_blob(tmp_path / "out/v1.2")
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["0", "1", "3"], r"missing after 1\.png"),
+        (["30", "31", "32"], "must start with the video"),
+        (["a_0", "a_1", "b_0"], "order is unclear"),
+        (["0.5", "1.0", "1.5"], "order is unclear"),
+        (["first", "second", "third"], "order is unclear"),
+    ],
+)
+def test_pictures_whose_times_are_unclear_are_refused(tmp_path, names, cause):
+    folder = write_pictures(tmp_path / "v", np.zeros((3, 4, 8), np.uint8), numbers=names)
+    with pytest.raises(vc.ViewcastError, match=cause):
+        import_maps(folder, tmp_path / "out", "any", 5)
+
+
+def test_coloured_or_cut_pictures_are_refused(tmp_path):
+    folder = write_pictures(tmp_path / "v", [ball_picture(0, 0)])
+    with pytest.raises(vc.ViewcastError, match="in colour"):
+        import_maps(folder, tmp_path / "out", "any", 5)
+    (folder / "0.png").write_bytes((folder / "0.png").read_bytes()[:200])
+    with pytest.raises(vc.ViewcastError, match=r"0\.png is not a whole picture"):
+        import_maps(folder, tmp_path / "out", "any", 5)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_archive_gives_its_stack_of_maps(tmp_path, cli, save):
+    command = ("maps", "import", tmp_path / "v.npz", "--name", "a", "--rate", 10, "-o", tmp_path)
+    save(tmp_path / "v.npz", fps=10, times=np.arange(20), maps=np.asfortranarray(blobs(48, 96)))
+    assert cli(*command).code == 0
+    assert_follows_the_blob(tmp_path / "v")
+    save(tmp_path / "v.npz", truth=blobs(48, 96)[::-1], predicted=blobs(48, 96))
+    assert "truth, predicted. Give --array" in cli(*command).err
+    assert cli(*command, "--array", "predicted").code == 0
+    assert_follows_the_blob(tmp_path / "v")
+
+
+@pytest.mark.parametrize("name", ["v.mat", "v.txt", "v.png", "v.npz", "v.npy"])
+def test_an_unknown_format_is_told_which_are_read(tmp_path, name):
+    (tmp_path / name).write_text("0 1 2\n" * 1000)
+    with pytest.raises(vc.ViewcastError, match=r"\.npy and \.npz arrays, grey videos.*pictures"):
+        import_maps(*map_sources(tmp_path / name), tmp_path / "out", "any", 5)
 
 
 def test_new_saliency_keeps_the_frames_and_audio(tmp_path):
@@ -126,6 +208,7 @@ def test_an_audiences_maps_hold_only_training_viewers(tmp_path, cli):
     assert run.code == 0
     content, viewings = vc.Content.load(tmp_path / "out/scene-000"), traces.viewings("scene-000")
     assert (content.kind, len(content)) == ("audience", 50)
+    assert not (tmp_path / "out/scene-000/saliency.npy").stat().st_mode & 0o077
     assert list(map(content.holds, viewings)) == [True, False, False]
     peaks = cells(96, 192).reshape(-1, 3)[content.saliency.reshape(50, -1).argmax(axis=1)]
     assert np.vecdot(peaks, viewings[0].directions).min() > np.cos(np.radians(15))

@@ -10,7 +10,7 @@ from viewcast.errors import ViewcastError
 from viewcast.files import StrPath
 from viewcast.logs.table_files import read_table, reading_errors, scan_table
 from viewcast.media.content import SALIENCY_SHAPE, Description
-from viewcast.media.sources import CHUNK_STEPS, write_saliency
+from viewcast.media.saliency_writing import CHUNK_STEPS, write_saliency
 from viewcast.sphere.directions import Floats, from_uv, great_circle_rad, grid_areas
 from viewcast.sphere.smoothing import blur, to_unit_range
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, RATE_HZ
@@ -35,9 +35,10 @@ def _read_points(path: Path) -> pl.DataFrame:
         found = scan_table(path, _LIMITS.__contains__).rows.collect_schema()
     clock = "second" if "second" in found and "time" not in found else "time"
     columns = [clock, "u", "v"]
-    columns += (
-        ["weight"] if "weight" in found else ["next_u", "next_v"] if "next_u" in found else []
-    )
+    if "weight" in found:
+        columns += ["weight"]
+    elif "next_u" in found:
+        columns += ["next_u", "next_v"]
     table = read_table(path, ["video", *columns])
     values = {name: table[name].to_numpy() for name in columns}
     for name, column in values.items():
@@ -88,10 +89,20 @@ def _maps(points: pl.DataFrame, least_steps: int) -> Iterator[Floats]:
 
 
 def point_maps(table: StrPath, output: StrPath, traces: Traces | None = None) -> list[Path]:
-    """Write each video's maps from a table of `video, time, u, v`.
+    """Write each video's saliency from a table of points.
 
-    `second`, counted from 1, may stand for `time`. A point weighs its `weight`, or else how far
-    it moves to `next_u, next_v`. With `traces`, blank maps follow to the end of each video's.
+    Args:
+        table: A file with the columns `video, time, u, v`: seconds, and fractions of the frame.
+            `second`, counted from 1, may stand for `time`. A point weighs its `weight`, or else
+            how far it moves to `next_u, next_v`.
+        output: The folder in which each video has its content folder.
+        traces: If given, blank maps follow to the end of each video's traces.
+
+    Returns:
+        The videos' folders.
+
+    Raises:
+        ViewcastError: The table cannot be read, or a value is out of range.
     """
     ends = {} if traces is None else dict(traces.frame.group_by("video").agg(pl.max("time")).rows())
     folders = []
