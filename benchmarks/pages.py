@@ -9,7 +9,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 def fill_page(page: str, name: str, tables) -> None:
     """Put a report's titled tables into a page."""
     # Imported late, since a process's peak memory counts that of the benchmark which started it.
-    from viewcast.reports.leaderboard import as_markdown
+    from viewcast.reports.text_formats import as_markdown
 
     _replace(page, name, as_markdown(tables))
 

@@ -1,21 +1,16 @@
 import json
 import shutil
-import time
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
 from builders import wandering
-from scipy import stats
 
 import viewcast as vc
 from viewcast.evaluation.splits import Dataset, Part, Split
-from viewcast.experiments.costs import CpuBudget
 from viewcast.experiments.leaderboard import Rules, run_leaderboard
-from viewcast.experiments.leaderboard_table import Entry, tabulate
-from viewcast.reports.leaderboard import as_markdown, leaderboard_tables
-from viewcast.training.checkpoints import TrainingState
+from viewcast.reports.leaderboard import leaderboard_tables
+from viewcast.reports.text_formats import as_markdown
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own_model.py"
 OWN_MODEL = f"{EXAMPLE}:TurnNet"
@@ -95,35 +90,7 @@ def test_a_log_with_the_same_yaws_gets_no_stale_score(tmp_path, mended):
         board = run_leaderboard([Dataset.open(traces)], tmp_path, ["last-pose"])
         expected = vc.evaluate(traces, "last-pose").summary()["last-pose"]["long_od"]
         assert board["long_od"][0] == pytest.approx(expected, abs=1e-4)
-    assert len(list(tmp_path.iterdir())) == 2
-
-
-def test_seeds_are_averaged_and_published_figures_stand_apart():
-    def entry(model, errors):
-        where = {"dataset": "david", "audience": "all", "viewers": [1, 2]}
-        return Entry(
-            model=model, facts={}, figures={"steps": 10 * errors[0]}, long_od=errors, **where
-        )
-
-    entries = [entry("crowd", [1, 1]), entry("vpt360", [1, 2]), entry("vpt360", [3, 4])]
-    row = tabulate(entries, {}).row(1, named=True)
-    assert (row["seeds"], row["long_od"], row["steps"], row["less_crowd"]) == (2, 2.5, 20, 1.5)
-    assert row["long_od_seed_sd"] == pytest.approx(np.sqrt(2), abs=1e-4)
-    expected = stats.ttest_1samp([1, 2], 0).confidence_interval()
-    assert (row["less_crowd_low"], row["less_crowd_high"]) == pytest.approx(expected, rel=0.05)
-    assert row["published_long_od"] == 1.127
-    assert tabulate(entries, {}, unpublished={"david"})["published_long_od"][1] is None
-
-
-def test_the_budget_resumes_and_skips_validation(monkeypatch):
-    monkeypatch.setattr(time, "process_time", iter([100, 106, 150, 153]).__next__)
-    budget, state = CpuBudget(cpu_minutes=1), TrainingState(used=0.5, scores=[1.0])
-    shares = []
-    for validations in (1, 1, 2, 2):
-        state.scores = [1.0] * validations
-        state.used = budget.used(state)
-        shares.append(state.used)
-    assert shares == pytest.approx([0.5, 0.6, 0.6, 0.65])
+    assert len(list(tmp_path.glob("*/scores"))) == 2
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,9 @@ import torch
 
 from viewcast import ViewcastError
 from viewcast.models.network import Recipe
-from viewcast.training.data_loader import feed
-from viewcast.training.loop import Budget, fit
+from viewcast.training.budget import Budget
+from viewcast.training.data_loader import load_batches
+from viewcast.training.loop import fit
 
 SLOPES = np.array([[2.0], [-1.0]], np.float32)
 
@@ -77,7 +78,7 @@ def test_a_long_budget_still_finds_an_early_best():
 
 def test_a_time_budget_ends_the_run():
     _, state = run(budget=Budget(steps=10**9, minutes=0.002))
-    assert state.used == 1
+    assert state.seconds >= 0.12
     assert state.step < 10**6
 
 
@@ -94,7 +95,7 @@ def test_divergence_is_an_error():
 TWO_PROCESSES = """
 import itertools, os, sys, torch
 from viewcast.models.network import Recipe
-from viewcast.training.data_loader import feed
+from viewcast.training.data_loader import load_batches
 from viewcast.training.loop import fit
 
 module = torch.nn.Linear(2, 1, bias=False)
@@ -127,7 +128,7 @@ def test_workers_take_turns_and_resume_where_they_were():
         return ({"at": np.array([stream, step])} for step in count(first_step))
 
     def drawn(first_step, process):
-        stream = feed(numbered, first_step, process, workers=2)
+        stream = load_batches(numbered, first_step, process, workers=2)
         return [tuple(next(stream)["at"].tolist()) for _ in range(9 - first_step)]
 
     unbroken = drawn(0, process=0)
@@ -141,3 +142,22 @@ def test_a_checkpoint_goes_on_to_a_larger_budget(tmp_path):
     assert run(budget=Budget(steps=30), **options)[1].step == 30
     with pytest.raises(ViewcastError, match="other layers"):
         fit(torch.nn.Linear(3, 1), batches, loss, distance, Recipe(), **options)
+
+
+def test_a_budget_of_processor_time_resumes_and_does_not_charge_validation(tmp_path, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr("time.process_time", lambda: clock[0])
+
+    def ticking(first_step, process, die_at=None):
+        for batch in batches(first_step, process, die_at):
+            clock[0] += 1
+            yield batch
+
+    def slow_validation(module):
+        clock[0] += 100
+        return distance(module)
+
+    options = {"checkpoint": tmp_path / "c.safetensors", "budget": Budget(cpu_minutes=1)}
+    with pytest.raises(KeyboardInterrupt):
+        run(lambda step, process: ticking(step, process, 40), slow_validation, **options)
+    assert run(ticking, slow_validation, **options)[1].step == 60

@@ -37,8 +37,9 @@ def test_fine_tuning_survives_a_kill_and_is_then_guarded(cli, table, tmp_path):
     assert "no finished run" in cli("evaluate", table, "--model", run).err
 
     assert "Resuming at step" in cli(*arguments).err
-    files = {"config.json", "model.safetensors", "model.onnx", "README.md"}
-    assert {path.name for path in run.iterdir()} == files
+    files = {"config.json", "model.safetensors", "model.onnx", "README.md", "curves.csv"}
+    assert {path.name for path in run.iterdir()} >= files
+    assert not (run / "checkpoint.safetensors").exists()
     assert RunConfig.read(run).training.started_from == "the bundled crowd"
     scores = json.loads(
         cli("evaluate", table, "--part", "val", "--model", "crowd", "--model", run, "--json").out

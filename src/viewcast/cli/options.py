@@ -9,9 +9,7 @@ import typer
 
 from viewcast.errors import ViewcastError
 
-_SWITCHES = dict.fromkeys(("true", "yes", "on"), "true") | dict.fromkeys(
-    ("false", "no", "off"), "false"
-)
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class Direction(StrEnum):
@@ -67,6 +65,12 @@ MinutesOption = Annotated[float | None, typer.Option("--minutes", help="Time bud
 StepsOption = Annotated[
     int | None, typer.Option("--steps", help="Step budget, which repeats exactly.")
 ]
+EpochsOption = Annotated[
+    float | None, typer.Option("--epochs", help="Budget in passes over the training windows.")
+]
+TrainOption = Annotated[
+    bool, typer.Option("--train/--no-train", help="With --no-train, list only the finished runs.")
+]
 PartOption = Annotated[
     ScoredPart, typer.Option("--part", help="Choose settings on val; report on test.")
 ]
@@ -87,8 +91,8 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
         if not equals:
             raise ViewcastError(f"--set {name!r} is not NAME=VALUE, as in --set batch_size=64.")
         try:
-            # As text, Python's False would switch a setting on.
-            settings[name] = json.loads(_SWITCHES.get(value.lower(), value))
+            settings[name] = json.loads(value)
         except ValueError:
-            settings[name] = value
+            # As text, Python's False would switch a setting on.
+            settings[name] = _SWITCHES.get(value.lower(), value)
     return settings

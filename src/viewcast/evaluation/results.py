@@ -42,8 +42,8 @@ class Score:
     iou: Floats
     parameters: int | None = None
     tiles: dict[int, TileTally] = field(default_factory=dict)
-    sampled: list[tuple[float, float]] = field(default_factory=list)
-    """Best-of-K long OD and energy score, of each window that paths were sampled for."""
+    sampled: list[tuple[float, float, float]] = field(default_factory=list)
+    """The best and the mean long OD of K paths, and their energy score, in each sampled window."""
     nearest_candidates: list[float] = field(default_factory=list)
     """Long OD in the same windows, for a model that has K candidates of its own."""
     speeds: list[tuple[Floats, Floats]] = field(default_factory=list)
@@ -151,12 +151,13 @@ class Evaluation:
         return figures
 
     def _sample_figures(self, score: Score) -> dict[str, Any]:
-        best, energy = np.mean(score.sampled, axis=0).tolist()
+        best, mean, energy = np.mean(score.sampled, axis=0).tolist()
         drawn_speeds, true_speeds = zip(*score.speeds, strict=True)
         figures = {
             "count": self.best_of,
             "windows": len(score.sampled),
             "best_long_od": best,
+            "mean_long_od": mean,
             "energy_score": energy,
             "speed_deg_s": _speed_figures(np.concatenate(drawn_speeds, axis=None)),
             "true_speed_deg_s": _speed_figures(np.concatenate(true_speeds, axis=None)),

@@ -97,7 +97,7 @@ def evaluate(
         True
     """
     check_scored_part(part)
-    _check_counts(best_of, audience_size, max_windows)
+    check_counts(best_of, audience_size, max_windows)
     tiling = benchmark_tiling(tiles, fov)
     predictors = _load(models, allow_other_maps, device)
     if not predictors and not forecasts:
@@ -150,7 +150,8 @@ def benchmark_tiling(tiles: tuple[int, int], fov: FieldOfView) -> Tiling:
     return tiling
 
 
-def _check_counts(best_of: int, audience_size: int | None, max_windows: int | None) -> None:
+def check_counts(best_of: int, audience_size: int | None, max_windows: int | None) -> None:
+    """Refuse values that `evaluate` would, for a caller with long work to do before it."""
     if best_of != 0 and not 2 <= best_of <= _MOST_SAMPLES:
         raise ViewcastError(f"{option('best_of', best_of)}: give 2 to {_MOST_SAMPLES} paths.")
     if audience_size is not None and audience_size < 0:
@@ -247,7 +248,7 @@ class _Scorer:
         between_paths = great_circle_rad(paths[:, None], paths)[..., LONG].mean(axis=-1)
         mean_between = between_paths.sum() / (len(paths) * (len(paths) - 1))
         energy_score = errors.mean() - mean_between / 2
-        score.sampled.append((float(errors.min()), float(energy_score)))
+        score.sampled.append((float(errors.min()), float(errors.mean()), float(energy_score)))
         score.speeds.append((_speeds_deg_s(paths), _speeds_deg_s(future)))
 
 

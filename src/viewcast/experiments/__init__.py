@@ -1,1 +1,1 @@
-"""Many training runs, scored alike: the leaderboard."""
+"""Variants × seeds × datasets, trained and scored alike. The leaderboard is one of these."""

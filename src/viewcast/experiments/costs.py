@@ -1,34 +1,30 @@
-"""What a model costs to train and to run, measured alike for all of them."""
+"""What a model costs to run, measured alike for all of them."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from viewcast.forecasting.timing import median_seconds
 from viewcast.models.network import Network, Tensors
-from viewcast.training.checkpoints import TrainingState
-from viewcast.training.loop import Budget
+
+_TIMING_S = 0.1
+_SLOW_S = 0.5
+"""A forecast that takes longer is timed once. DiffVP's, at the paper's size, can take minutes."""
 
 
-@dataclass(frozen=True)
-class CpuBudget(Budget):
-    """Processor time, summed over threads, so that a busy machine shortens nobody's training.
-
-    Validation is not charged, as it would cost a model that is slow to sample its steps.
-    """
-
-    cpu_minutes: float = 10.0
-    _readings: dict[int, float] = field(default_factory=dict)
-    """The clock at the last step, by the number of validations that came before it."""
-
-    def used(self, state: TrainingState) -> float:
-        now, validations = time.process_time(), len(state.scores)
-        spent = now - self._readings.get(validations, now)
-        self._readings[validations] = now
-        return state.used + spent / (60 * self.cpu_minutes)
+def latencies_ms(forecasts: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+    """The median time of each job, with the jobs taking turns."""
+    seconds = {}
+    for name, forecast in forecasts.items():
+        began = time.perf_counter()
+        forecast()
+        seconds[name] = time.perf_counter() - began
+    quick = {name: job for name, job in forecasts.items() if seconds[name] < _SLOW_S}
+    seconds |= median_seconds(quick, _TIMING_S)
+    return {name: 1e3 * each for name, each in seconds.items()}
 
 
 def count_flops(network: Network, batch: Tensors) -> tuple[int, int]:
@@ -39,7 +35,11 @@ def count_flops(network: Network, batch: Tensors) -> tuple[int, int]:
     inputs: Tensors = {name: batch[name][:1] for name in network.signature.inputs}
     maps = {str(name): batch[name][:1] for name in network.signature.maps}
     network.eval()
-    encoding = _flops(lambda: inputs.update({"scene": network.encode(**maps)})) if maps else 0
+
+    def encode() -> None:
+        inputs["scene"] = network.encode(**maps)
+
+    encoding = _flops(encode) if maps else 0
     return _flops(lambda: network(**inputs)), encoding
 
 

@@ -4,7 +4,7 @@ docs/papers.md maps the paper's equations to this file, and lists where it depar
 """
 
 from itertools import pairwise
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -123,7 +123,20 @@ class Mda(Network):
             weight_decay=0,
             schedule="constant",
         ),
+        # The paper's layers and loss. No weight depends on the size of the maps.
+        "paper-fast": Preset(
+            config={"rows": 32, "audio_rows": 16},
+            steps=20_000,
+            batch_size=256,
+            viewers_per_moment=8,
+            moments_per_draw=32,
+            turn=True,
+            learning_rate=2e-3,
+            mixed_precision=True,
+        ),
     }
+    # An audience has no sound, and an encoder of zeros would only cost time.
+    settings_without_content: ClassVar[dict[str, Any]] = {"audio": False}
 
     def __init__(
         self,

@@ -1,7 +1,6 @@
-"""A leaderboard's results table as Markdown and as a plot."""
+"""A leaderboard's results table as tables of text and as a plot."""
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -53,8 +52,8 @@ _SCORES: dict[str, Callable[[Row], str]] = {
     "long OD": _long_od,
     "long IoU %": _number("long_iou", ".2f"),
     "short OD": _number("short_od", ".3f"),
-    "OD less last-pose's": _gap("less_last_pose"),
-    "OD less crowd's": _gap("less_crowd"),
+    "OD minus last-pose's": _gap("less_last_pose"),
+    "OD minus crowd's": _gap("less_crowd"),
     "coverage area, 3 s": _number("coverage_area_3s", ".3f"),
     "steps": _number("steps", ",.0f"),
     "published OD / IoU": _published,
@@ -83,6 +82,10 @@ def _table(title: str, rows: pl.DataFrame, columns: dict[str, Callable[[Row], st
     return TextTable(title, ["model", *kept], [list(line) for line in lines])
 
 
+def _looked_up(long_od: dict[str, float]) -> Callable[[Row], str]:
+    return lambda row: f"{long_od[row['model']]:.3f}"
+
+
 def _by_audience(title: str, rows: pl.DataFrame) -> TextTable:
     sizes = {
         f"long OD, audience of {size}": dict(part.select("model", "long_od").iter_rows())
@@ -90,10 +93,7 @@ def _by_audience(title: str, rows: pl.DataFrame) -> TextTable:
             "audience", maintain_order=True
         )
     }
-    columns: dict[str, Callable[[Row], str]] = {
-        name: lambda row, found=found: f"{found[row['model']]:.3f}"  # type: ignore[misc]
-        for name, found in sizes.items()
-    }
+    columns = {name: _looked_up(long_od) for name, long_od in sizes.items()}
     return _table(title, rows.filter(audience="all").sort("long_od"), columns | _SCORES)
 
 
@@ -117,22 +117,8 @@ def leaderboard_tables(results: pl.DataFrame) -> list[TextTable]:
     return [*tables, _table("Inputs and costs", models, _COSTS)]
 
 
-def as_markdown(tables: Iterable[TextTable]) -> str:
-    def plain(text: str) -> str:
-        return re.sub(r"[\\|*`\[\]<>&]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
-
-    def line(cells: Sequence[str]) -> str:
-        return "| " + " | ".join(map(plain, cells)) + " |\n"
-
-    return "\n".join(
-        f"### {plain(table.title)}\n\n"
-        + "".join(map(line, [table.header, ["---"] * len(table.header), *table.rows]))
-        for table in tables
-    )
-
-
 def plot_leaderboard(results: pl.DataFrame, path: Path) -> None:
-    """Each model's long OD less `last-pose`'s, with its paired interval, by dataset."""
+    """Each model's long OD minus `last-pose`'s, with its paired interval, by dataset."""
     boards = results.filter(audience="all").partition_by("dataset")
     across = min(len(boards), 3)
     down = -(-len(boards) // across)
@@ -154,7 +140,7 @@ def plot_leaderboard(results: pl.DataFrame, path: Path) -> None:
             axes.set_ylim(-0.6, len(rows) - 0.4)
             axes.set_title(board["dataset"][0])
         figure.supxlabel(
-            "Long OD less last-pose's (rad; lower is better).\n"
+            "Long OD minus last-pose's (rad; lower is better).\n"
             "95% paired intervals. Grey: head poses alone.",
             fontsize="medium",
         )

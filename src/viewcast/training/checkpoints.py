@@ -1,30 +1,26 @@
-"""Everything that a killed run needs to go on, in one file that is replaced atomically."""
+"""Everything that a killed run needs to go on, in one file that is replaced atomically.
+
+Accelerate's `save_state` and `torch.distributed.checkpoint` both pickle part of what they save, so
+resuming could run a stranger's code. Both also write several files, which a kill can leave at odds.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from viewcast.errors import ViewcastError
 from viewcast.files import atomic_file
-
-
-class TrainingState(BaseModel):
-    step: int = 0
-    seconds: float = 0.0
-    used: float = 0.0
-    """The share of the budget spent."""
-    scores: list[float] = []
-    best_score: float = 0.0
-    best_step: int = 0
+from viewcast.training.budget import TrainingState
 
 
 @dataclass
 class Checkpoint:
+    """Modules and their optimisers in a safetensors file. With no `path`, nothing is kept."""
+
     path: Path | None
     job: str
     """Identifies the model, data and settings, so that no other job is ever resumed."""
@@ -32,6 +28,7 @@ class Checkpoint:
     optimizers: list[torch.optim.Optimizer]
 
     def save(self, state: TrainingState) -> None:
+        """Replace the file. An optimiser's tensors are named `optimiser/weight/slot`."""
         if self.path is None:
             return
         tensors = dict(nn.ModuleDict(self.modules).state_dict())

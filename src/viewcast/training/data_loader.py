@@ -1,5 +1,6 @@
 """Keeps a GPU supplied with batches, which one processor core cannot do alone."""
 
+import multiprocessing
 import os
 import shutil
 import sys
@@ -25,20 +26,23 @@ def spare_workers(device: torch.device, processes: int) -> int:
     """None on a CPU, whose cores are busy training, or where a process cannot be forked."""
     if device.type == "cpu" or sys.platform != "linux":
         return 0
+    if multiprocessing.current_process().daemon:  # As a Dask worker is. It may have no children.
+        return 0
     if shutil.disk_usage("/dev/shm").free < _LEAST_SHARED_BYTES:
         return 0
-    return min(max(len(os.sched_getaffinity(0)) // processes - 1, 0), _MOST_WORKERS)
+    cores_each = len(os.sched_getaffinity(0)) // processes
+    return min(max(cores_each - 1, 0), _MOST_WORKERS)
 
 
-def feed(batches: Batches, first_step: int, process: int, workers: int) -> Iterator[Batch]:
+def load_batches(batches: Batches, first_step: int, process: int, workers: int) -> Iterator[Batch]:
     """Batches from `first_step` on. Workers each draw a stream of their own, and take turns."""
     if not workers:
         return batches(first_step, process)
-    turns = _Turns(batches, first_step, process)
-    return iter(DataLoader(turns, None, num_workers=workers, multiprocessing_context="fork"))
+    streams = _WorkerStreams(batches, first_step, process)
+    return iter(DataLoader(streams, None, num_workers=workers, multiprocessing_context="fork"))
 
 
-class _Turns(IterableDataset[Batch]):
+class _WorkerStreams(IterableDataset[Batch]):
     def __init__(self, batches: Batches, first_step: int, process: int) -> None:
         self.batches, self.first_step, self.process = batches, first_step, process
 

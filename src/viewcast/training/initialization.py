@@ -9,8 +9,9 @@ from typing import Any
 
 import torch
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
-from viewcast.errors import ViewcastError, first_problem
+from viewcast.errors import ViewcastError, first_problem, option
 from viewcast.evaluation.splits import Dataset
 from viewcast.files import StrPath
 from viewcast.forecasting.loading import bundled_models, locate
@@ -29,6 +30,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Start:
+    """A network before its training, with the way that it is to be trained."""
+
     network: Network
     preset: Preset
     config: RunConfig
@@ -44,60 +47,65 @@ def choose_start(
     maps: str | None,
     seed: int,
 ) -> Start:
+    """Build the network and its preset. The arguments are those of `viewcast.train`.
+
+    Raises:
+        ViewcastError: A name or setting is unknown, or a held-out viewing would be trained on.
+    """
     if not isinstance(model, type) and model not in NETWORKS and Path(model).is_dir():
         init, model = model, RunConfig.read(Path(model)).model
         if model not in NETWORKS:
             raise ViewcastError(
-                f"{init} holds a {model}. Give its file.py:Class, and --init {init}"
+                f"{init} holds a {model}. Give its file.py:Class, and {option('init', str(init))}"
             )
     kind = model if isinstance(model, type) else network_class(str(model))
     name = str(model) if model in NETWORKS else kind.__name__
     _check_tables_agree(datasets)
-    if init is None and preset_name is None and name in bundled_models():
-        if _leak(RunConfig.read(locate(name)), datasets):
-            _log.warning("The bundled %s has seen held-out traces, so this starts afresh.", name)
-        else:
-            init = name
-    earlier = None if init is None else RunConfig.read(locate(init))
-    if init is not None and earlier is not None:
-        _refuse_leak(init, earlier, datasets)
+    if init is None and preset_name is None:
+        init = _usable_bundled_weights(name, datasets)
+    if maps != NO_MAPS and any(data.content for data in datasets):
+        settings = {**kind.settings_with_content, **settings}
 
-    inherited = (
-        earlier.training.preset if earlier and earlier.training.preset in kind.presets else None
-    )
-    preset_name = preset_name or inherited or next(iter(kind.presets))
-    if name == "crowd" and maps != NO_MAPS and any(data.content for data in datasets):
-        settings = {"content": True, "thin_audience": 0.8, **settings}
+    earlier, started_from = None, None
+    if init is not None:
+        earlier = RunConfig.read(locate(init))
+        started_from = f"the bundled {name}" if init == name else Path(init).name
+        _refuse_leak(init, earlier, datasets)
+        if preset_name is None and earlier.training.preset in kind.presets:
+            preset_name = earlier.training.preset
+    preset_name = preset_name or next(iter(kind.presets))
     preset = _preset(kind, preset_name, earlier, settings)
+
     torch.manual_seed(seed)
     if init is None or earlier is None:
-        try:
-            network = kind(**preset.config)
-        except (TypeError, ValueError, RuntimeError) as error:
-            if isinstance(error, ViewcastError) or not settings.keys() & preset.config.keys():
-                raise  # Or the fault is in the network's code, whose author needs the traceback.
-            raise ViewcastError(
-                f"{name} cannot be built with {dict(settings)}: {first_problem(error)}"
-            ) from None
+        network = _random_network(kind, name, preset, settings)
     else:
         network = _inherit(kind, locate(init), earlier, preset.config)
-    started_from = (
-        None if init is None else f"the bundled {name}" if init == name else Path(init).name
+    training = TrainingRecord(
+        preset=preset_name,
+        settings=_changes(kind, kind.presets[preset_name], preset),
+        started_from=started_from,
+        seed=seed,
     )
     config = RunConfig(
         model=name,
         network=_with_defaults(kind, preset.config),
         maps=_map_kind(network, datasets, maps),
-        training=TrainingRecord(preset=preset_name, started_from=started_from, seed=seed),
+        training=training,
         fingerprints=earlier.fingerprints if earlier else "",
     )
     return Start(network, preset, config)
 
 
-def taught(start: Start, teachers: Mapping[str, RunConfig], datasets: Sequence[Dataset]) -> Start:
+def with_teachers(
+    start: Start, teachers: Mapping[str, RunConfig], datasets: Sequence[Dataset]
+) -> Start:
     """A student counts as having seen all that its teachers have."""
-    if start.config.model != "crowd":
-        raise ViewcastError("Only crowd takes teachers. For diffvp, use `viewcast distill`.")
+    if not start.network.takes_teachers:
+        raise ViewcastError(
+            f"{start.config.model} takes no teachers. Only crowd does; for diffvp, use "
+            "`viewcast distill`."
+        )
     for run, config in teachers.items():
         _refuse_leak(run, config, datasets)
     seen = start.config.trained_on.union(*(config.trained_on for config in teachers.values()))
@@ -106,6 +114,40 @@ def taught(start: Start, teachers: Mapping[str, RunConfig], datasets: Sequence[D
     fields = start.config.model_dump(exclude={"fingerprints", "training"})
     config = RunConfig(**fields, fingerprints=pack_fingerprints([], seen), training=training)
     return replace(start, config=config)
+
+
+def _usable_bundled_weights(name: str, datasets: Sequence[Dataset]) -> str | None:
+    if name not in bundled_models():
+        return None
+    if _leak(RunConfig.read(locate(name)), datasets):
+        _log.warning("The bundled %s has seen held-out traces, so this starts afresh.", name)
+        return None
+    return name
+
+
+def _random_network(
+    kind: type[Network], name: str, preset: Preset, settings: Mapping[str, Any]
+) -> Network:
+    try:
+        return kind(**preset.config)
+    except (TypeError, ValueError, RuntimeError) as error:
+        if isinstance(error, ViewcastError) or not settings.keys() & preset.config.keys():
+            raise  # Or the fault is in the network's code, whose author needs the traceback.
+        raise ViewcastError(
+            f"{name} cannot be built with {dict(settings)}: {first_problem(error)}"
+        ) from None
+
+
+def _changes(kind: type[Network], usual: Preset, chosen: Preset) -> dict[str, Any]:
+    """The settings that differ from the named preset's. The steps taken are recorded apart."""
+
+    def settings_of(preset: Preset) -> dict[str, Any]:
+        recipe = preset.model_dump(exclude={"config", "steps"})
+        settings: dict[str, Any] = to_jsonable_python(recipe | _with_defaults(kind, preset.config))
+        return settings
+
+    before = settings_of(usual)
+    return {name: value for name, value in settings_of(chosen).items() if value != before.get(name)}
 
 
 def _refuse_leak(run: StrPath, config: RunConfig, datasets: Sequence[Dataset]) -> None:
@@ -119,8 +161,8 @@ def _refuse_leak(run: StrPath, config: RunConfig, datasets: Sequence[Dataset]) -
 def _inherit(
     kind: type[Network], run: Path, earlier: RunConfig, arguments: dict[str, Any]
 ) -> Network:
-    """The run's weights. `crowd` may gain or lose its reader of content, which starts silent."""
-    stored = {"content": earlier.network["content"]} if earlier.model == "crowd" else {}
+    """The run's weights, in a network that may have gained or lost an optional part."""
+    stored = {part: earlier.network[part] for part in kind.optional_parts & earlier.network.keys()}
     loaded = load_network(run, earlier.model_copy(update={"network": arguments | stored}), kind)
     if arguments == arguments | stored:
         return loaded
@@ -134,8 +176,7 @@ def _check_tables_agree(datasets: Sequence[Dataset]) -> None:
     if len(datasets) < 2:
         return
     trained = [
-        {opening_fingerprint(v) for video in dataset.viewings("train").values() for v in video}
-        - {None}
+        {opening_fingerprint(viewing) for viewing in dataset.training_viewings()} - {None}
         for dataset in datasets
     ]
     for dataset in datasets:
@@ -175,9 +216,13 @@ def _preset(
         if key not in fields and key not in arguments:
             known = ", ".join([*arguments, *fields.keys() - {"config"}])
             raise ViewcastError(f"There is no setting {key!r}. Choose from: {known}.")
-        if isinstance(getattr(arguments.get(key), "default", None), bool) and value not in (0, 1):
+        is_switch = key in arguments and isinstance(arguments[key].default, bool)
+        if is_switch and value not in (False, True):
             raise ViewcastError(f"The setting {key} is {value!r}. Give true or false.")
-        (fields if key in fields else fields["config"])[key] = value
+        if key in fields:
+            fields[key] = value
+        else:
+            fields["config"][key] = value
     try:
         return Preset.model_validate(fields)
     except ValidationError as error:
@@ -192,15 +237,17 @@ def _with_defaults(kind: type[Network], config: dict[str, Any]) -> dict[str, Any
 
 def _map_kind(network: Network, datasets: Sequence[Dataset], asked: str | None) -> str:
     if asked not in (None, FROM_AUDIENCE, NO_MAPS):
-        raise ViewcastError(f"maps is {asked!r}. Choose 'audience' or 'none', or give content.")
+        raise ViewcastError(
+            f"{option('maps', asked)}: choose 'audience' or 'none', or give {option('content')}."
+        )
     if not network.signature.maps or asked == NO_MAPS:
         return NO_MAPS
     contents = [
         d.content_of(viewings) for d in datasets for viewings in d.viewings("train").values()
     ]
     kinds = {FROM_AUDIENCE if content is None else kind_of(content) for content in contents}
-    if len(kinds | {asked} - {None}) > 1:
-        raise ViewcastError(
-            f"A run reads one kind of map, and was given {sorted(kinds | {asked or ''} - {''})}."
-        )
+    if asked is not None:
+        kinds.add(asked)
+    if len(kinds) > 1:
+        raise ViewcastError(f"A run reads one kind of map, and was given {sorted(kinds)}.")
     return kinds.pop()

@@ -13,14 +13,15 @@ from torch import Tensor
 
 from viewcast.errors import ViewcastError
 from viewcast.files import StrPath, check_folder
-from viewcast.media.analysis import locate, media_files
+from viewcast.media.analysis import absolute_if_local
+from viewcast.media.listing import media_files
 from viewcast.media.saliency.backbone import DEFAULT_BACKBONE, PATCH_GRID, Backbone
 from viewcast.media.saliency.head import CONFIG_FILE, Head, HeadConfig, consistency_loss
 from viewcast.media.saliency.method import CLIP_STEPS, clips
 from viewcast.media.video import Video
 from viewcast.models.network import Recipe
-from viewcast.training.checkpoints import TrainingState
-from viewcast.training.loop import Budget, accelerator, fit
+from viewcast.training.budget import Budget, TrainingState
+from viewcast.training.loop import accelerator, fit
 
 RECIPE = Recipe(steps=300, batch_size=2, learning_rate=2e-3, weight_decay=0.01, averaging=0.95)
 MAX_CLIPS = 600
@@ -58,7 +59,7 @@ def train_saliency_head(
     budget = Budget(steps, minutes)
     check_folder(output, CONFIG_FILE)
     videos = [Video(path, projection) for path in media_files(media)]
-    frozen = Backbone(locate(backbone) or DEFAULT_BACKBONE)
+    frozen = Backbone(absolute_if_local(backbone) or DEFAULT_BACKBONE)
     with tempfile.TemporaryFile() as file:
         total = _store_tokens(videos, frozen, file)
         if total < 2:
@@ -87,5 +88,5 @@ def train_saliency_head(
         head = Head(HeadConfig(backbone=frozen.name, width=frozen.width))
         state = fit(head, batches, loss, validate, RECIPE, budget=budget, seed=seed)
     if accelerator().is_main_process:
-        head.save(output)
+        head.cpu().save(output)
     return state

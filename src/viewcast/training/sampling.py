@@ -156,6 +156,13 @@ class WindowSampler:
         return Audience().add(_mirror(video.viewings, mirrored))
 
 
+def count_windows(viewings: Sequence[Viewing]) -> int:
+    """An epoch: the samples with an unbroken 3 s before them and 5 s after, and at least one."""
+    runs = (unbroken_runs(viewing.steps) for viewing in viewings)
+    whole = ((behind >= HISTORY_STEPS) & (ahead >= HORIZON_STEPS) for behind, ahead in runs)
+    return max(sum(int(each.sum()) for each in whole), 1)
+
+
 def _usable(viewing: Viewing) -> Ints:
     whole = unbroken_runs(viewing.steps)[1] >= HORIZON_STEPS
     return np.flatnonzero(whole if viewing.between_rows is None else whole & ~viewing.between_rows)

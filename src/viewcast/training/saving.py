@@ -93,5 +93,6 @@ def _card(config: RunConfig) -> str:
         f"| | |\n| --- | --- |\n{rows}\n"
         "The checkpoint was chosen on the `val` viewers, so report figures on `test` ones, with\n"
         "`viewcast evaluate`. Expect other headsets, seating and content to give other figures.\n"
-        "The folder holds no traces or viewer ids, only a short hash of each training viewing.\n"
+        "The folder holds no traces, only a short hash of each training viewing. Only its split\n"
+        "files name viewers, and the run opens without them.\n"
     )

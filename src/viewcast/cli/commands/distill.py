@@ -14,11 +14,12 @@ from viewcast.cli.options import (
     StepsOption,
     TablesArgument,
 )
+from viewcast.cli.output import echo
 from viewcast.errors import require_extra
 from viewcast.files import check_outside
 
 
-class Method(StrEnum):
+class SamplingMethod(StrEnum):
     DDIM = "ddim"
     DDPM = "ddpm"
     DISTILLED = "distilled"
@@ -44,7 +45,10 @@ def distill(
     direction: DirectionOption = Direction.HEAD,
     seed: SeedOption = 0,
 ) -> None:
-    """Teach a diffvp run to sample in a few steps. Repeat the command to resume it."""
+    """Teach a diffvp run to sample in a few steps.
+
+    Repeat the command to resume it.
+    """
     require_extra("train", "Distilling")
     from viewcast.evaluation.splits import Dataset
     from viewcast.training import distillation
@@ -60,7 +64,7 @@ def distill(
         minutes=minutes,
         seed=seed,
     )
-    typer.echo(f"The run is in {output}. Use it with --model {output}")
+    echo(f"The run is in {output}. Use it with --model {output}")
 
 
 def sampler(
@@ -68,7 +72,7 @@ def sampler(
     sources: TablesArgument,
     output: OutputOption,
     split: SplitsOption = None,
-    method: Annotated[Method, typer.Option(help="How to sample.")] = Method.DDIM,
+    method: Annotated[SamplingMethod, typer.Option(help="How to sample.")] = SamplingMethod.DDIM,
     sample_steps: Annotated[
         int | None, typer.Option(help="Default: 50 for DDIM and 500 for DDPM.")
     ] = None,
@@ -76,7 +80,10 @@ def sampler(
     content: ContentOption = None,
     direction: DirectionOption = Direction.HEAD,
 ) -> None:
-    """Copy a diffvp run with another sampler. The traces only calibrate its tile probabilities."""
+    """Copy a diffvp run with another sampler.
+
+    The traces only calibrate its tile probabilities.
+    """
     require_extra("train", "Changing the sampler")
     from viewcast.evaluation.splits import Dataset
     from viewcast.training.distillation import save_with_sampler
@@ -84,9 +91,9 @@ def sampler(
     check_outside([output], *sources)
     datasets = Dataset.open_many(sources, split or (), content, direction.value)
     save_with_sampler(run, datasets, output, method.value, sample_steps, samples)
-    typer.echo(f"The run is in {output}. Use it with --model {output}")
+    echo(f"The run is in {output}. Use it with --model {output}")
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(distill)
-    app.command()(sampler)
+    app.command(epilog="Example: viewcast distill my-run views.csv -o fast")(distill)
+    app.command(epilog="Example: viewcast sampler diffvp david --method ddim -o slow")(sampler)

@@ -3,13 +3,16 @@ from typing import Annotated
 
 import typer
 
+from viewcast.cli.media_options import SchedulerOption
 from viewcast.cli.options import (
     ContentOption,
     Direction,
     DirectionOption,
     MaxWindowsOption,
     SplitsOption,
+    TrainOption,
 )
+from viewcast.cli.output import echo, print_table
 from viewcast.errors import require_extra
 
 
@@ -37,33 +40,37 @@ def leaderboard(
     max_windows: MaxWindowsOption = None,
     content: ContentOption = None,
     direction: DirectionOption = Direction.HEAD,
-    train: Annotated[
-        bool, typer.Option(help="With --no-train, list only the runs that are finished.")
-    ] = True,
+    scheduler: SchedulerOption = None,
+    train: TrainOption = True,
 ) -> None:
-    """Train and score every model at one budget. Repeat the command to resume it."""
+    """Train and score every model at one budget.
+
+    Repeat the command to resume it.
+    """
     require_extra("train", "The leaderboard")
-    from viewcast.cli.output import print_table
     from viewcast.evaluation.splits import Dataset
     from viewcast.experiments.leaderboard import DATASETS, Rules, run_leaderboard
     from viewcast.files import atomic_file, check_outside
     from viewcast.logs.writing import write_table
-    from viewcast.reports.leaderboard import as_markdown, leaderboard_tables, plot_leaderboard
+    from viewcast.reports.leaderboard import leaderboard_tables, plot_leaderboard
+    from viewcast.reports.text_formats import as_latex, as_markdown
 
     check_outside([output], *sources or ())
     rules = Rules(cpu_minutes, preset, seeds, max_windows)
     datasets = Dataset.open_many(sources or list(DATASETS), split or (), content, direction.value)
-    results = run_leaderboard(datasets, output, models or (), rules, train)
+    results = run_leaderboard(datasets, output, models or (), rules, train, scheduler)
 
     tables = leaderboard_tables(results)
     write_table(results, output / "leaderboard.csv")
     plot_leaderboard(results, output / "leaderboard.png")
-    with atomic_file(output / "leaderboard.md") as staged:
-        staged.write_text(as_markdown(tables), encoding="utf-8")
+    for suffix, as_text in (("md", as_markdown), ("tex", as_latex)):
+        with atomic_file(output / f"leaderboard.{suffix}") as staged:
+            staged.write_text(as_text(tables), encoding="utf-8")
     for table in tables:
         print_table(*table)
-    typer.echo(f"The table and its plot are in {output}")
+    echo(f"The table and its plot are in {output}")
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(leaderboard)
+    example = "Example: viewcast leaderboard david --model crowd --model vpt360 -o board"
+    app.command(epilog=example)(leaderboard)

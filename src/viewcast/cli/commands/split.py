@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from viewcast.cli.options import TracesArgument
+from viewcast.cli.output import echo
 
 
 def split(
@@ -13,7 +14,10 @@ def split(
         Path | None, typer.Option(help="An earlier split, whose viewers stay in their parts.")
     ] = None,
 ) -> None:
-    """Write the split of viewers that other commands make, or add new viewers to one."""
+    """Write a split of viewers, or add new viewers to one.
+
+    It is the split that other commands make when they are given none.
+    """
     from viewcast.evaluation.splits import Dataset
     from viewcast.files import check_outside
 
@@ -21,8 +25,8 @@ def split(
     dataset = Dataset.open(source, keep)
     parts = dataset.split.extended(dataset.traces.viewers) if keep else dataset.split
     parts.write(output)
-    typer.echo(f"Wrote {output}: {parts.describe()}. Use it with --split {output}")
+    echo(f"Wrote {output}: {parts.describe()}. Use it with --split {output}")
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(split)
+    app.command(epilog="Example: viewcast split views.csv -o split.json")(split)

@@ -7,6 +7,7 @@ from viewcast.cli.options import (
     ContentOption,
     Direction,
     DirectionOption,
+    EpochsOption,
     MinutesOption,
     SeedOption,
     SettingsOption,
@@ -15,6 +16,7 @@ from viewcast.cli.options import (
     TablesArgument,
     parse_settings,
 )
+from viewcast.cli.output import echo
 
 
 def train(
@@ -33,6 +35,7 @@ def train(
     ] = None,
     minutes: MinutesOption = None,
     steps: StepsOption = None,
+    epochs: EpochsOption = None,
     init: Annotated[str | None, typer.Option(help="Start from this run's weights.")] = None,
     teacher: Annotated[
         list[str] | None, typer.Option(help="For crowd: a run to learn from. Repeatable.")
@@ -63,11 +66,12 @@ def train(
         teachers=teacher or (),
         settings=parse_settings(settings),
         steps=steps,
+        epochs=epochs,
         minutes=minutes,
         seed=seed,
     )
-    typer.echo(f"The run is in {output}. Use it with --model {output}")
+    echo(f"The run is in {output}. Use it with --model {output}")
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(train)
+    app.command(epilog="Example: viewcast train crowd views.csv --minutes 5 -o my-run")(train)

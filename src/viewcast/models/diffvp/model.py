@@ -81,6 +81,20 @@ class DiffVP(Network):
             mirror=False,
             validation_windows=200,
         ),
+        # The paper's layers and loss. No weight depends on the size of the maps, and Eq. 8 keeps
+        # only their coarsest pattern, so 1/64 of the pixels cost the network little.
+        "paper-fast": Preset(
+            config={"map_rows": 12, "map_cols": 24, "sample_steps": 10},
+            steps=5000,
+            batch_size=256,
+            viewers_per_moment=8,
+            moments_per_draw=16,
+            learning_rate=2e-3,
+            weight_decay=0.1,
+            optimizer="muon",
+            mixed_precision=True,
+            validation_windows=300,
+        ),
     }
     shares: Tensor
     noises: Tensor
