@@ -10,8 +10,8 @@ from viewcast.sphere.projections import resize
 STEERING_FOV = (100.0, 100.0)
 """The view, in degrees, for which a player works out its shares."""
 
-_PRICE_OF_BITS = 1.2
-"""Twice the bits buy about 3.6 dB, which divides the squared error by 2 to this power."""
+_PRICE_OF_BITS = 1.5
+"""Twice the bits are taken to be worth 4.5 dB, which divides the error by 2 to this power."""
 _LEAST_ERROR = 1e-6
 """60 dB. A flat region is coded without loss, and that must not decide the choice."""
 

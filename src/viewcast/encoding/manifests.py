@@ -92,6 +92,8 @@ def _hls_variant(rung: EncodedRung, tracks: list[EncodedSound], video: Video) ->
         "codecs": ",".join(filter(None, (rung.codecs, sound_codec))),
         "video_range": _HLS_RANGES.get(video.colour.color_trc),
         "audio": sound_codec,
+        # Otherwise Shaka fetches three segments to look for captions before it starts.
+        "closed_captions": "NONE",
     }
 
 

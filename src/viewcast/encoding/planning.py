@@ -26,6 +26,7 @@ from viewcast.audience.publishing import (
 )
 from viewcast.audience.sums import Audience
 from viewcast.encoding.attention import attention_of, heading_densities
+from viewcast.encoding.detail import relative_errors
 from viewcast.encoding.ladder import Ladder
 from viewcast.encoding.output_folder import NAME_DIGITS, OutputFolder
 from viewcast.encoding.quality_maps import expected_cost, quality_maps
@@ -140,8 +141,8 @@ def plan_encode(
     check_versions(versions)
     check_audience_fits(audience, ladder)
     tracks = sound_tracks(ladder.video, ambisonics)
-    segment_s, half_sphere = float(ladder.segment_s), ladder.video.half_sphere
-    maps = quality_maps(audience, segment_s, ladder.segments, versions, half_sphere)
+    segment_s = float(ladder.segment_s)
+    maps = quality_maps(audience, relative_errors(ladder), segment_s, versions)
     viewers = segment_viewers(audience, segment_s, ladder.segments)
     if audience.viewers and not viewers.any():
         logger.warning(

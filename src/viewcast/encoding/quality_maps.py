@@ -5,48 +5,46 @@ import numpy as np
 from viewcast.adaptation.encodes import MAP_GRID
 from viewcast.audience.publishing import publishable
 from viewcast.audience.sums import Audience
-from viewcast.encoding.attention import attention_of, heading_densities
+from viewcast.encoding.attention import attention_of, heading_densities, view_shares
 from viewcast.encoding.versions import version_densities
 from viewcast.sphere.directions import Floats, Ints
 
-MAX_OFFSET = 18
+MAX_OFFSET = 15
 """The quality floor: no region's quantiser is raised by more. Six steps double its step size."""
 MAX_STEP_BETWEEN_REGIONS = 4
 MAX_STEP_BETWEEN_SEGMENTS = 6
 
 _OFFSET_PER_HALVING = 3.0
-"""Squared error doubles with three steps, so this spends bits where they remove the most of it."""
-_VIEWED_OFFSET = 0.3
-"""The mean offset over viewed pixels at which viewers see an ordinary encode's mean PSNR."""
-_CENTRING_ROUNDS = 4
+"""For each halving of a region's share of viewers' pixels. It is the optimum for squared error."""
+_STEPS_PER_DOUBLING = 4.5
+"""Steps that double a real picture's error. Fine detail is lost early, so it is more than 3."""
+_CAUTION_STEPS = 0.2
+"""Real viewers stray less than the cautious densities do, and so see this much better."""
+_CENTRING_ROUNDS = 3
 
 
 def quality_maps(
-    audience: Audience | None,
-    segment_s: float,
-    segments: int,
-    versions: int = 0,
-    half_sphere: bool = False,
+    audience: Audience | None, errors: Floats, segment_s: float, versions: int = 0
 ) -> Ints:
     """Make every segment's maps. Moments that fewer than five viewers watched count as unwatched.
 
+    Each map is shifted so that its viewers can expect an ordinary encode's mean PSNR.
+
     Args:
         audience: The video's earlier viewers, or None to go by people's habits alone.
+        errors: (segments, rows, cols), from `relative_errors`.
         segment_s: A segment's length in seconds.
-        segments: How many segments there are.
         versions: How many versions to make besides the audience's.
-        half_sphere: Whether only the front half holds a picture.
 
     Returns:
         (segments, versions + 1, rows, cols) quantiser offsets, with the audience's version first.
     """
-    densities = heading_densities(audience and publishable(audience), segment_s, segments)
-    maps = np.empty((segments, versions + 1, *MAP_GRID), np.int8)
-    maps[:, 0] = _offsets(attention_of(densities), half_sphere, in_sequence=True)
-    if versions:
-        for segment, density in enumerate(densities):
-            attention = attention_of(version_densities(density, versions))
-            maps[segment, 1:] = _offsets(attention, half_sphere, in_sequence=False)
+    densities = heading_densities(audience and publishable(audience), segment_s, len(errors))
+    maps = np.empty((len(errors), versions + 1, *MAP_GRID), np.int8)
+    maps[:, 0] = _offsets(densities, errors, _CAUTION_STEPS, in_sequence=True)
+    for segment, density in enumerate(densities if versions else ()):
+        grouped = version_densities(density, versions)
+        maps[segment, 1:] = _offsets(grouped, errors[segment][None], 0.0, in_sequence=False)
     return maps
 
 
@@ -66,19 +64,30 @@ def expected_cost(maps: Ints, attention: Floats) -> Floats:
     return cost
 
 
-def _offsets(attention: Floats, half_sphere: bool, in_sequence: bool) -> Ints:
-    """Offsets for (maps, rows, cols) attention. Maps `in_sequence` follow each other in time."""
-    if half_sphere:
-        cols = MAP_GRID[1]
-        attention = attention * (np.abs(np.arange(cols) - (cols - 1) / 2) < cols / 4)
-        attention /= attention.sum(axis=(1, 2), keepdims=True)
-    ideal = -_OFFSET_PER_HALVING * np.log2(np.maximum(attention, 1e-12))
-    offsets = ideal
-    # The limits lower some offsets, which moves the mean, which moves what the limits touch.
+def _offsets(densities: Floats, errors: Floats, loss: float, in_sequence: bool) -> Ints:
+    """A map for each density, with this `_viewed_loss`. Maps `in_sequence` follow in time."""
+    ideal = -_OFFSET_PER_HALVING * np.log2(np.maximum(attention_of(densities), 1e-12))
+    ideal -= ideal.min(axis=(1, 2), keepdims=True)
+    offsets = np.minimum(ideal, MAX_OFFSET)
+    # The limits lower some offsets, which moves the quality, which moves what the limits touch.
     for _ in range(_CENTRING_ROUNDS):
-        ideal = ideal + _VIEWED_OFFSET - (attention * offsets).sum(axis=(1, 2), keepdims=True)
+        ideal += loss - _viewed_loss(offsets, densities, errors)[:, None, None]
         offsets = _smoothed(np.minimum(ideal, MAX_OFFSET), in_sequence)
     return np.floor(offsets + 0.5).astype(np.int8)
+
+
+def _viewed_loss(offsets: Floats, densities: Floats, errors: Floats) -> Floats:
+    """For each map, the one offset everywhere that would give its viewers the same mean PSNR."""
+
+    def by_heading(by_region: Floats) -> Floats:
+        return by_region.reshape(len(by_region), -1).astype(np.float32) @ view_shares().T
+
+    tiny = 1e-12  # Behind a half sphere, a view may hold no picture at all.
+    raised = by_heading(errors * np.exp2(offsets / _STEPS_PER_DOUBLING))
+    doublings = np.log2((raised + tiny) / (by_heading(errors) + tiny))
+    weights = densities.reshape(len(densities), -1) * by_heading(np.sign(errors))
+    loss: Floats = _STEPS_PER_DOUBLING * (weights * doublings).sum(axis=1) / weights.sum(axis=1)
+    return loss
 
 
 def _smoothed(offsets: Floats, in_sequence: bool) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 from viewcast.audience.catalogue import Catalogue
 from viewcast.audience.sums import Audience
 from viewcast.encoding.bits_ratio import bits_ratio, ratio_interval, worst_views
+from viewcast.encoding.detail import relative_errors
 from viewcast.encoding.ladder import Ladder, Rung, RungLike, top_height
 from viewcast.encoding.planning import check_audience_fits, check_versions
 from viewcast.encoding.quality_maps import quality_maps
@@ -107,9 +108,9 @@ def savings(
         check_audience_fits(viewers, ladder)
     trial = Trial(ladder, held_out, max_segments)
 
-    cut = (float(ladder.segment_s), ladder.segments)
-    maps = quality_maps(earlier, *cut, versions, ladder.video.half_sphere)
-    habit_maps = quality_maps(None, *cut, 0, ladder.video.half_sphere)[:, 0]
+    errors = relative_errors(ladder)
+    maps = quality_maps(earlier, errors, float(ladder.segment_s), versions)
+    habit_maps = quality_maps(None, errors, float(ladder.segment_s))[:, 0]
     has_audience = not np.array_equal(maps[:, 0], habit_maps)
     frames, done = trial.frames * (2 + has_audience + versions), 0
 

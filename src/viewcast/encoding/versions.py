@@ -9,8 +9,12 @@ from viewcast.sphere.directions import Floats, Ints, wrap_deg
 
 MAX_VERSIONS = 12
 
-_FORECAST_SPREAD_DEG = 22.0
-"""The scale of a Laplace law for how far viewers turn between the choice and the segment."""
+_FORECAST_SPREAD_DEG = 40.0
+"""The scale of a Laplace law for how far viewers turn between the choice and the segment.
+
+It is wider than the real turns, because a view that falls on a coarse part loses more than a view
+on a sharp part gains.
+"""
 _STRAY_SHARE = 0.03
 """The share of viewers who turn anywhere at all."""
 _ROUNDS = 8

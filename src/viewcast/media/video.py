@@ -180,7 +180,10 @@ class Video:
                         last_pts = packet.pts if last_pts is None else max(last_pts, packet.pts)
                 if last_pts is not None and (has_keyframe or not seek_s):
                     last_s = float(last_pts * as_fraction(stream.time_base)) - self.origin_s
-                    return self._frame_number(min(last_s, MAX_MEDIA_TIME_S)) + 1
+                    count = self._frame_number(min(last_s, MAX_MEDIA_TIME_S)) + 1
+                    # A cut made without re-encoding leaves a stray picture past the stated end.
+                    stated = round(self.duration_s * self.frame_rate)
+                    return stated if stated and 0 < count - stated <= _LOOKAHEAD_PACKETS else count
         raise self._no_picture()
 
     def steady_frames(self, first: int = 0, stop: int | None = None) -> Iterator[av.VideoFrame]:
@@ -259,6 +262,13 @@ class Video:
                 shown = frame
             if shown is not None:
                 return self.to_picture(shown, rows)
+        raise self._no_picture()
+
+    def picture_near(self, time_s: float, rows: int) -> Pictures:
+        """The picture of a keyframe near a media time, which takes one frame's decoding."""
+        for seek_s in _retreating_from(time_s if self._timed else 0.0):
+            for _, frame in self._decode(seek_s):
+                return self.to_picture(frame, rows)
         raise self._no_picture()
 
     def _no_picture(self) -> ViewcastError:
