@@ -5,7 +5,6 @@ settings, such as `AWS_ENDPOINT_URL`. An output is written to a local file first
 only when it is whole.
 """
 
-import os
 import re
 import secrets
 import tempfile
@@ -52,7 +51,8 @@ _held_leases: ContextVar[frozenset[str]] = ContextVar("held_leases", default=fro
 
 def is_remote(address: object) -> bool:
     """Whether this is an address in a store, and not a path on this machine."""
-    text = str(address)
+    is_text = isinstance(address, str) or type(address).__module__.startswith("upath")
+    text = str(address) if is_text else ""
     return bool(_SCHEME.match(text)) and not text.startswith(_LOCAL_SCHEME)
 
 
@@ -138,6 +138,15 @@ def check_outside(outputs: Iterable["Address | None"], source: Address) -> None:
             raise ViewcastError(
                 f"{output} would be read as part of {source} next time. Write it elsewhere."
             )
+
+
+def read_start(file: Location, size: int) -> bytes:
+    """A file's first `size` bytes, with no more of it fetched."""
+    if isinstance(file, Path):
+        with file.open("rb") as opened:
+            return opened.read(size)
+    with reaching(file):
+        return bytes(file.fs.cat_file(file.path, start=0, end=size)) if file.stat().st_size else b""
 
 
 @contextmanager

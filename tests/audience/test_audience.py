@@ -77,7 +77,7 @@ def test_catalogue_takes_any_id_and_opens_lazily(tmp_path):
         file.unlink()
     with pytest.raises(FileNotFoundError):
         catalogue["001"]
-    (tmp_path / "c" / "audiences.json").write_text(json.dumps({"format_version": 2}))
+    (tmp_path / "c" / "audiences.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(vc.ViewcastError, match="newer format"):
         vc.Catalogue(tmp_path / "c")
 

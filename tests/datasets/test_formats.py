@@ -96,7 +96,7 @@ def test_a_name_alone_does_not_make_a_log_a_dataset(tmp_path):
 def test_mixed_layouts_and_options_that_cannot_apply_are_refused(real_data):
     with pytest.raises(ViewcastError, match="several layouts"):
         read_traces(real_data / "raw")
-    with pytest.raises(ViewcastError, match="--format log"):
+    with pytest.raises(ViewcastError, match="format='log'"):
         read_traces(real_data / "raw" / "wu", axes="openxr")
     as_log = read_traces(real_data / "raw" / "wu", format="log", axes="unity", yaw_offset=90)
     assert as_log.viewers == ["video_0"]

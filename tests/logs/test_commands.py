@@ -70,8 +70,7 @@ def test_dots_land_on_the_pixel_that_is_looked_at():
     picture = np.zeros((90, 180, 3), np.uint8)
     picture[20:40, 125:145] = (0, 0, 255)
     frame = read_traces(make_log().with_columns(yaw=90.0, pitch=30.0)).frame
-    figure = draw_overlay(frame, picture, 1.0)
-    figure.axes[0].get_legend().remove()
+    figure = draw_overlay(frame, picture, 1.0).figure
     figure.savefig(drawn := io.BytesIO(), format="png")
     pixels = np.asarray(Image.open(drawn).convert("RGB"))
     patch, dot = (np.argwhere((pixels == c).all(axis=-1)) for c in ((0, 0, 255), (255, 212, 0)))

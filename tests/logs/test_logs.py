@@ -87,19 +87,19 @@ STARTED = pl.lit(datetime(2024, 5, 1, 12)) + pl.duration(microseconds=(TIME * 1e
 @pytest.mark.parametrize(
     ("log", "named", "options"),
     [
-        (RADIANS, "--angles", {"angles": "radians"}),
-        (changed(time=TIME * 1e3), "--time-unit ms", {"time_unit": "ms"}),
-        (changed(time=TIME * 1e9), "--time-unit", {"time_unit": "ns"}),
-        (changed(time=TIME + 1.7e9), "--zero-time", {"zero_time": True}),
+        (RADIANS, "angles='radians'", {"angles": "radians"}),
+        (changed(time=TIME * 1e3), "time_unit='ms'", {"time_unit": "ms"}),
+        (changed(time=TIME * 1e9), "time_unit=", {"time_unit": "ns"}),
+        (changed(time=TIME + 1.7e9), "zero_time=True", {"zero_time": True}),
         (changed(time=TIME * 1e3 + 1.7e12), "epoch", {"zero_time": True, "time_unit": "ms"}),
-        (changed(time=STARTED.dt.to_string("iso")), "--zero-time", {"zero_time": True}),
+        (changed(time=STARTED.dt.to_string("iso")), "zero_time=True", {"zero_time": True}),
         (Y_UP, "Is y up", {"axes": "unity"}),
         (
             Y_UP.with_columns(pl.col("x", "y", "z") * 9),
             "position",
             {"axes": "unity", "form": "vector"},
         ),
-        (LOG.rename({"time": "when"}), "--column time=", {"columns": {"time": "When"}}),
+        (LOG.rename({"time": "when"}), "columns={'time'", {"columns": {"time": "When"}}),
         (
             changed(time=TIME * 30).rename({"time": "frame"}),
             "no time column",
@@ -115,7 +115,7 @@ def test_an_ambiguous_log_names_the_option_that_settles_it(log, named, options):
 
 def test_a_kilohertz_log_in_milliseconds_is_not_taken_for_one_hertz():
     log = make_log(np.arange(10_000) / 1000).with_columns(time=pl.int_range(10_000))
-    with pytest.raises(ViewcastError, match="--time-unit ms"):
+    with pytest.raises(ViewcastError, match="time_unit='ms'"):
         read_traces(log)
     assert error_deg(read_traces(log, time_unit="ms").frame) < 0.01
 
@@ -135,7 +135,7 @@ def test_a_wall_clock_beside_media_time_changes_nothing(tmp_path, clock):
 
 def test_a_quaternion_needs_its_axes():
     log = pl.DataFrame({"t": [0.0, 0.2], "x": 0.0, "y": 0.5**0.5, "z": 0.0, "w": 0.5**0.5})
-    with pytest.raises(ViewcastError, match="--axes openxr"):
+    with pytest.raises(ViewcastError, match="axes='openxr'"):
         read_traces(log)
     assert read_traces(log, axes="unity").frame["u"].to_list() == pytest.approx([0.75, 0.75])
 
@@ -160,7 +160,7 @@ def test_ids_from_file_names(tmp_path, caplog):
     assert_as_clean(tmp_path / "by_video")
     assert "the viewer ids are 'a', 'b'" in caplog.text
     assert_as_clean(f"{tmp_path}/flat/*.csv", ids="user_{viewer}-{video}")
-    with pytest.raises(ViewcastError, match="does not fit --ids"):
+    with pytest.raises(ViewcastError, match="does not fit ids="):
         read_traces(tmp_path / "flat", ids="p{viewer}_{video}")
 
 
@@ -274,7 +274,7 @@ def test_an_id_under_an_unknown_header_is_not_merged_as_replays(role, interleave
     kept = pl.col("viewer") == LOG["viewer"][0] if role == "video" else pl.lit(True)
     log = pl.concat(part.filter(kept).unique("time", maintain_order=True) for part in parts)
     log = log.rename({role: "Film"}).with_row_index("event").with_columns(app=pl.lit("player"))
-    with pytest.raises(ViewcastError, match=f"--column {role}=film"):
+    with pytest.raises(ViewcastError, match=f"'{role}': 'film'"):
         read_traces(log.sort("time") if interleaved else log)
     assert read_traces(log, columns={role: "Film"}).frame[role].n_unique() == 2
     assert read_traces(log.drop("Film")).frame["viewing"].n_unique() == 2

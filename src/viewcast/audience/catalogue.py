@@ -1,69 +1,67 @@
 """The audiences of many videos, each built or opened when it is first asked for."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
-from hashlib import sha256
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import polars as pl
-from pydantic import BaseModel, ValidationError
-
-from viewcast.audience.sums import FORMAT_VERSION, Audience
-from viewcast.datasets.reading import read_traces
-from viewcast.errors import ViewcastError
-from viewcast.files import StrPath, atomic_folder
-from viewcast.traces.copies import CopyFinder, most_sharing
-from viewcast.traces.fingerprints import excerpt_fingerprints, whole_fingerprint
+from viewcast.audience.folder import INDEX as INDEX
+from viewcast.audience.folder import CatalogueFolder
+from viewcast.audience.growth import CatalogueUpdate, grow_catalogue
+from viewcast.audience.leaving_out import FolderMembers, TracesMembers
+from viewcast.audience.sums import Audience
+from viewcast.errors import ViewcastError, option
+from viewcast.storage import Address, is_remote
 from viewcast.traces.ids import unknown_video
-from viewcast.traces.table import Traces
 from viewcast.traces.viewing import Viewing
 
-INDEX = "audiences.json"
-_MEMBERS = "members.parquet"
-_NAME_DIGITS = 24
-_MEMBER_SCHEMA = pl.Schema(
-    {"video": pl.String(), "whole": pl.Int64(), "excerpts": pl.List(pl.Int64)}
-)
-
-
-class _Index(BaseModel):
-    format_version: int
-    videos: list[str] = []
-    gaze: bool = False
-
-
-class _Members(NamedTuple):
-    """The viewings in one video's audience. A folder holds only their fingerprints."""
-
-    wholes: list[int]
-    rows: dict[int | str, list[int]]
-    """The viewings that have a fingerprint, or a viewer's id."""
-    viewings: list[Viewing] | None
-    finder: CopyFinder
+if TYPE_CHECKING:
+    from viewcast.traces.table import Traces
 
 
 class Catalogue(Mapping[str, Audience]):
-    """Video id to `Audience`, from traces or from a folder that `Catalogue.write` made."""
+    """Video id to `Audience`.
+
+    Args:
+        source: A folder that `Catalogue.write` made, on a disk or at an address such as
+            `s3://bucket/audiences`; or anything that `read_traces` takes.
+        direction: "head", or "gaze" to follow the recorded gaze. `Traces` are taken as they are.
+        keep_open: How many audiences stay in memory.
+
+    Raises:
+        ViewcastError: The source cannot be read, or gaze is asked of a folder of heads.
+
+    Example:
+        >>> from viewcast.synthetic.viewers import generate_traces
+        >>> catalogue = Catalogue(generate_traces(videos=2, viewers=6, seconds=5))
+        >>> [audience.viewers for audience in catalogue.values()]
+        [6, 6]
+    """
 
     def __init__(
-        self, source: Traces | StrPath, direction: str = "head", keep_open: int = 128
+        self, source: "Traces | Address", direction: str = "head", keep_open: int = 128
     ) -> None:
-        self._source: Traces | Path
-        if not isinstance(source, Traces) and Path(source, INDEX).is_file():
-            self._source, self.name = Path(source), str(source)
-            index = _read_index(Path(source, INDEX))
-            if direction == "gaze" and not index.gaze:
+        self._source: Traces | CatalogueFolder
+        is_place = isinstance(source, str | os.PathLike) or is_remote(source)
+        folder = CatalogueFolder(str(source)) if is_place else None
+        if folder is not None and folder.index is not None:
+            if direction == "gaze" and not folder.index.gaze:
                 # No viewer's gaze would be recognised among heads, so nobody could be left out.
                 raise ViewcastError(
-                    f"{source} holds where heads pointed. Build it with --direction gaze."
+                    f"{source} holds where heads pointed. "
+                    f"Build it with {option('direction', 'gaze')}."
                 )
-            self._videos = dict.fromkeys(index.videos)
+            self._source, self.name = folder, str(source)
+            self._videos = dict.fromkeys(folder.index.videos)
+            self._listed_viewers = folder.index.viewers
         else:
-            self._source = (
-                source if isinstance(source, Traces) else read_traces(source, direction=direction)
-            )
+            from viewcast.datasets.reading import read_traces  # A forecast needs no reader.
+            from viewcast.traces.table import Traces
+
+            is_read = isinstance(source, Traces)
+            self._source = read_traces(source, direction="head" if is_read else direction)
             self._videos, self.name = dict.fromkeys(self._source.videos), self._source.name
+            self._listed_viewers = {}
         self._open = lru_cache(maxsize=keep_open)(self._open_afresh)
         self._members = lru_cache(maxsize=1)(self._find_members)
 
@@ -81,104 +79,64 @@ class Catalogue(Mapping[str, Audience]):
             raise UnknownVideoError(unknown_video(self.name, video, list(self._videos)))
         return self._open(video)
 
-    def for_viewer(self, viewings: Sequence[Viewing], steps: range | None = None) -> Audience:
-        """The audience of one viewer's `viewings` of one video, with that viewer left out.
+    @cached_property
+    def viewers(self) -> dict[str, int]:
+        """How many viewers each video has. A folder's index says so with no audience opened."""
+        listed = self._listed_viewers
+        return {video: listed[video] if video in listed else self[video].viewers for video in self}
 
-        If only some `steps` will be read, naming them spares a copy of the rest.
+    def for_viewer(self, viewings: Sequence[Viewing], steps: range | None = None) -> Audience:
+        """A video's audience with one viewer left out.
+
+        Args:
+            viewings: That viewer's viewings of the video.
+            steps: The only 0.2 s steps that will be read, which spares a copy of the rest.
+
+        Raises:
+            ViewcastError: The catalogue lacks the video, or it is a folder that holds the viewer
+                in another cut or with other replays, which cannot be subtracted.
         """
-        video, viewer = viewings[0].video, viewings[0].viewer
-        audience = self[video]
-        wholes = {whole_fingerprint(viewing): viewing for viewing in viewings}
-        marks = {mark for viewing in viewings for mark in excerpt_fingerprints(viewing)}
-        members = self._members(video)
-        most = most_sharing(len(members.wholes))
-        telling = (mark for mark in marks if len(members.rows.get(mark, ())) <= most)
-        keys: list[int | str] = [viewer, *wholes, *telling]
-        rows = {row for key in keys for row in members.rows.get(key, ())}
-        if members.viewings is not None:
-            rows.update(row for viewing in viewings for row in members.finder.copies_of(viewing))
-            own = [members.viewings[row] for row in sorted(rows)]
-        else:
-            found = {members.wholes[row] for row in rows}
-            if not found <= wholes.keys():
-                raise ViewcastError(
-                    f"{self.name} holds another cut of viewer {viewer!r}'s own viewing of "
-                    f"{video!r}. Build the audience without them, or pass its traces instead."
-                )
-            own = [viewing for whole, viewing in wholes.items() if whole in found]
-        return audience.without(own, steps) if own else audience
+        audience = self[viewings[0].video]
+        own = self._members(viewings[0].video).paths_of(viewings)
+        return audience.without_paths(own, steps) if own else audience
 
     @staticmethod
-    def write(traces: Any, folder: StrPath) -> None:
-        """Build every video's audience into `folder`. `traces` is what `read_traces` takes."""
-        traces, members = read_traces(traces), []
-        with atomic_folder(folder, INDEX) as staged:
-            for video in traces.videos:
-                viewings = traces.viewings(video)
-                Audience(video).add(viewings).save(staged / _file_name(video))
-                rows = [
-                    (video, whole_fingerprint(v), sorted(excerpt_fingerprints(v))) for v in viewings
-                ]
-                members.append(pl.DataFrame(rows, schema=_MEMBER_SCHEMA, orient="row"))
-            # Sorted by hash, so that a row's place does not say whose viewing it is.
-            pl.concat(members).sort("video", "whole").write_parquet(staged / _MEMBERS)
-            frame = traces.frame
-            gaze = "gaze_u" in frame.columns and frame["u"].equals(frame["gaze_u"])
-            index = _Index(format_version=FORMAT_VERSION, videos=traces.videos, gaze=gaze)
-            (staged / INDEX).write_text(index.model_dump_json(), encoding="utf-8")
-        # A video that has left the traces takes its viewers' sums with it.
-        current = set(map(_file_name, traces.videos))
-        for path in Path(folder).glob("[0-9a-f]" * _NAME_DIGITS + ".npz"):
-            if path.name not in current:
-                path.unlink()
+    def write(traces: Any, folder: Address, replace: bool = False) -> CatalogueUpdate:
+        """Add viewers to the audiences in a folder, or start one.
+
+        Only the audiences of the videos in `traces` are opened, and a viewing that the folder
+        holds already counts once. Parquet logs are read a few videos at a time.
+
+        Args:
+            traces: Anything that `read_traces` takes, such as one day's logs.
+            folder: A path, or an address such as `s3://bucket/audiences`. Other users of the
+                machine cannot read it.
+            replace: Forget all that the folder held.
+
+        Returns:
+            Counts of what was added.
+
+        Raises:
+            ViewcastError: The traces cannot be read, the folder holds other files, or another
+                job is writing it. The folder is then unchanged.
+        """
+        from viewcast.datasets.reading import read_in_batches
+
+        return grow_catalogue(read_in_batches(traces), folder, replace)
 
     def _open_afresh(self, video: str) -> Audience:
-        if isinstance(self._source, Traces):
-            return Audience.from_traces(self._source, video)
-        return Audience.load(self._source / _file_name(video))
+        if isinstance(self._source, CatalogueFolder):
+            return self._source.audience(video)
+        return Audience(video).add(self._source)
 
-    def _find_members(self, video: str) -> _Members:
-        viewings = None
-        others: list[list[int | str]]
-        if isinstance(self._source, Traces):
-            viewings = self._source.viewings(video)
-            wholes = list(map(whole_fingerprint, viewings))
-            others = [[viewing.viewer, *excerpt_fingerprints(viewing)] for viewing in viewings]
-        else:
-            stored = self._folder_members.filter(video=video)
-            wholes, others = stored["whole"].to_list(), stored["excerpts"].to_list()
-        rows: dict[int | str, list[int]] = {}
-        for row, (whole, keys) in enumerate(zip(wholes, others, strict=True)):
-            for key in (whole, *keys):
-                rows.setdefault(key, []).append(row)
-        return _Members(wholes, rows, viewings, CopyFinder(viewings or ()))
-
-    @cached_property
-    def _folder_members(self) -> pl.DataFrame:
-        try:
-            return pl.read_parquet(Path(self.name, _MEMBERS), glob=False)
-        except pl.exceptions.PolarsError:
-            raise ViewcastError(f"{self.name}/{_MEMBERS} is damaged. Build it again.") from None
+    def _find_members(self, video: str) -> FolderMembers | TracesMembers:
+        if isinstance(self._source, CatalogueFolder):
+            _, ledger = self._source.audience_and_ledger(video)
+            return FolderMembers(self.name, ledger, self._source.members(video))
+        return TracesMembers(self._source.viewings(video))
 
 
 class UnknownVideoError(ViewcastError, KeyError):
     """Also a KeyError, so that `Catalogue.get` works as on any mapping."""
 
     __str__ = ViewcastError.__str__
-
-
-def _file_name(video: str) -> str:
-    # Ids are users' text: they may hold slashes, or differ only in case.
-    return f"{sha256(video.encode()).hexdigest()[:_NAME_DIGITS]}.npz"
-
-
-def _read_index(path: Path) -> _Index:
-    try:
-        index = _Index.model_validate_json(path.read_bytes())
-    except ValidationError:
-        raise ViewcastError(f"{path} is damaged. Build the audiences again.") from None
-    if index.format_version > FORMAT_VERSION:
-        raise ViewcastError(
-            f"{path} has the newer format {index.format_version}. Upgrade viewcast."
-        )
-    return index

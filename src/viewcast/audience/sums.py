@@ -1,20 +1,22 @@
 """Where a video's earlier viewers looked, as sums that hold no single viewer's path or id."""
 
 import copy
+import io
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from viewcast.audience.weighting import WeightedPath, weighted_paths
 from viewcast.errors import ViewcastError, check_format_version, option
-from viewcast.files import StrPath, atomic_file
 from viewcast.sphere.directions import Floats, Ints, to_yaw_pitch
 from viewcast.sphere.harmonics import ORDERS, Complexes, harmonics, on_ring, yaw_rad
 from viewcast.sphere.mixture import Mixture, logistic_pdf
+from viewcast.storage import Address, locate, output_file, reaching
 from viewcast.traces.clock import RATE_HZ
 from viewcast.traces.ids import as_ids, check_spelling
 from viewcast.traces.viewing import Viewing
@@ -176,17 +178,17 @@ class Audience:
                 merged.sums[start : start + len(part.sums)] += part.sums
         return merged
 
-    def save(self, path: StrPath) -> None:
+    def save(self, path: Address) -> None:
         """Write the sums to a file that other users of the machine cannot read.
 
         Args:
-            path: The file, usually named `.npz`.
+            path: The file, usually named `.npz`, or an address such as `s3://bucket/key`.
         """
-        with atomic_file(path, private=True) as staged, staged.open("wb") as file:
+        with output_file(path, private=True) as staged, staged.open("wb") as file:
             np.savez(file, **self.to_arrays())
 
     @classmethod
-    def load(cls, path: StrPath) -> "Audience":
+    def load(cls, path: Address) -> "Audience":
         """Open what `save` wrote. For a folder of many videos, use `Catalogue`.
 
         Args:
@@ -287,10 +289,13 @@ class Audience:
 
 
 @contextmanager
-def stored_arrays(path: StrPath) -> Iterator[Mapping[str, Any]]:
+def stored_arrays(path: Address) -> Iterator[Mapping[str, Any]]:
     """Open an audience's file. Each array is read when it is asked for, inside the block."""
+    file = locate(path)
+    with reaching(file):
+        contents = file if isinstance(file, Path) else io.BytesIO(file.read_bytes())
     try:
-        with np.load(path, allow_pickle=False) as arrays:
+        with np.load(contents, allow_pickle=False) as arrays:
             check_format_version(path, int(arrays["header"][0]), FORMAT_VERSION)
             yield arrays
     except ViewcastError:

@@ -23,14 +23,19 @@ FormOption = Annotated[
 AnglesOption = Annotated[str | None, _option("--angles", "UNIT", "degrees or radians.")]
 AxesOption = Annotated[
     str | None,
-    _option("--axes", "NAME", "Whose axes the poses use: openxr, webxr, unity or viewcast."),
+    _option(
+        "--axes",
+        "NAME",
+        "Whose axes the poses use: openxr, webxr, unity, viewcast, three-xyz or three-yxz.",
+    ),
 ]
 FlipOption = Annotated[
     list[str] | None, _option("--flip", "ANGLE", "Reverse yaw, pitch or roll. Repeatable.")
 ]
 YawOffsetOption = Annotated[float, _option("--yaw-offset", "DEGREES", "Add this to every yaw.")]
 TimeUnitOption = Annotated[
-    str | None, _option("--time-unit", "UNIT", "s, ms, us, ns, or a frame rate such as 30fps.")
+    str | None,
+    _option("--time-unit", "UNIT", "s, ms, us, ns, ticks, or a frame rate such as 30fps."),
 ]
 
 FormatOption = Annotated[
@@ -38,7 +43,8 @@ FormatOption = Annotated[
     _option(
         "--format",
         "NAME",
-        "log, david, nasrabadi, netllm, rondon, wu, xu_cvpr or xu_pami. Default: by the layout.",
+        "log, aggregated, david, nasrabadi, netllm, rondon, wu, xu_cvpr or xu_pami. "
+        "Default: by the layout.",
     ),
 ]
 ColumnOption = Annotated[
@@ -51,6 +57,9 @@ YawOffsetOrColumnOption = Annotated[
 ]
 IdsOption = Annotated[
     str | None, _option("--ids", "PATTERN", "Ids in file names, as in '{viewer}/{video}'.")
+]
+VideosOption = Annotated[
+    list[str] | None, _option("--video", "ID", "Read only this video. Repeatable.")
 ]
 ZeroTimeOption = Annotated[
     bool, typer.Option("--zero-time", help="Count time from each viewing's earliest row.")

@@ -167,12 +167,16 @@ def dataset_of(name: object) -> str | None:
     return None if Path(name).exists() else VARIANTS.get(name, name)
 
 
-def cache_path(dataset: str) -> Path:
-    """Where a converted dataset is kept. The name changes with the pinned commit."""
+def cache_folder() -> Path:
+    """`VIEWCAST_CACHE`, or the system's usual place for caches."""
     import pooch  # Slow to import, and only dataset names need it.
 
-    folder = os.environ.get("VIEWCAST_CACHE") or pooch.os_cache("viewcast")
-    return Path(folder, f"{dataset}-{DATASETS[dataset].commit[:12]}-v1.parquet")
+    return Path(os.environ.get("VIEWCAST_CACHE") or pooch.os_cache("viewcast"))
+
+
+def cache_path(dataset: str) -> Path:
+    """Where a converted dataset is kept. The name changes with the pinned commit."""
+    return cache_folder() / f"{dataset}-{DATASETS[dataset].commit[:12]}-v1.parquet"
 
 
 def cached_table(dataset: str) -> Path:

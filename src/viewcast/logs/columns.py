@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from viewcast.errors import ViewcastError
-from viewcast.logs.conventions import FORMS, check_choice, how_to_pass
+from viewcast.errors import ViewcastError, option
+from viewcast.logs.conventions import FORMS, ambiguous, check_choice
 from viewcast.logs.table_files import check_once, normalize_header
 
 _FIELDS = [field for fields in FORMS.values() for field in fields]
@@ -37,6 +37,11 @@ _DIRECTIONS = {
     **{f"q{axis}": _joined(_QUATERNION, axis) for axis in "xyzw"},
     **{axis: _joined("forward fwd direction dir vector v -", axis) for axis in "xyz"},
 }
+_ARRAYS = {
+    "quaternion": _QUATERNION,
+    "vector": "forward fwd direction dir vector",
+}
+"""The names of arrays that hold a whole direction. Quaternions end in w, as in WebXR."""
 _EARTH_NAMES = frozenset(" ".join(_ON_EARTH.values()).split())
 _SESSION = _joined("session", "- id")
 # Without underscores, and best first. Roles choose in this order.
@@ -56,6 +61,13 @@ _SYNONYMS = {
     "roll": _joined(_HEAD, _ROTATION, "roll", "- angle"),
     "between_rows": ["betweenrows"],
 }
+_ARRAY_FIELDS = {
+    name: [prefix + field for field in FORMS[form]]
+    for form, names in _ARRAYS.items()
+    for prefix, owner in (("", _HEAD), ("gaze_", "gaze eye"))
+    for name in _joined(owner, names)
+}
+_ID_NAMES = frozenset(name for role in ("video", "viewer", "viewing") for name in _SYNONYMS[role])
 _KNOWN = frozenset(name for names in _SYNONYMS.values() for name in names) | {"w"}
 _UNITS = {
     **dict.fromkeys(("deg", "degree", "degrees"), "degrees"),
@@ -89,18 +101,26 @@ def _name_and_unit(header: str) -> tuple[str, str | None]:
 
 
 def is_known(header: str) -> bool:
+    """Whether a normalised header is one of the usual names of a role."""
     return _name_and_unit(header)[0] in _KNOWN
 
 
+def may_be_id(header: str) -> bool:
+    """Whether a normalised header names an id, or else no role at all."""
+    return _name_and_unit(header)[0] in _ID_NAMES or not is_known(header)
+
+
 def fields_like_a_place(layout: Layout) -> list[str]:
+    """The direction's fields whose headers could as well give a place on Earth."""
     headers = ((field, layout.headers[field]) for field in FORMS[layout.form])
     return [field for field, header in headers if _name_and_unit(header)[0] in _EARTH_NAMES]
 
 
-def _assign(place: str, headers: Sequence[str], named: Mapping[str, str]) -> dict[str, str]:
+def assign_roles(place: str, headers: Sequence[str], named: Mapping[str, str]) -> dict[str, str]:
+    """The header of each role: as `named` by the user, or else by its usual names."""
     roles = {role: normalize_header(header) for role, header in named.items()}
     for role, header in roles.items():
-        check_choice("--column", role, ROLES)
+        check_choice("The role", role, ROLES)
         if header not in headers:
             raise ViewcastError(f"{place} has no column {named[role]!r}. {_listed(headers)}")
     free = {_name_and_unit(h)[0]: h for h in reversed(headers) if h not in roles.values()}
@@ -109,6 +129,17 @@ def _assign(place: str, headers: Sequence[str], named: Mapping[str, str]) -> dic
     for role, names in _SYNONYMS.items():
         if role not in roles and (name := next(filter(free.__contains__, names), None)):
             roles[role] = free.pop(name)
+    return _roles_in_arrays(list(free.values())) | roles
+
+
+def _roles_in_arrays(headers: Sequence[str]) -> dict[str, str]:
+    """An array's items have the headers `quaternion_0`, `quaternion_1` and so on."""
+    roles = {}
+    for stem in (header.removesuffix("_0") for header in headers if header.endswith("_0")):
+        fields = _ARRAY_FIELDS.get(stem.replace("_", ""), [])
+        *items, beyond = (f"{stem}_{index}" for index in range(len(fields) + 1))
+        if set(items) <= set(headers) and beyond not in headers:
+            roles |= dict(zip(fields, items, strict=True))
     return roles
 
 
@@ -123,24 +154,44 @@ def _find_form(roles: Mapping[str, str], named: Mapping[str, str], prefix: str) 
     return next((form for form in whole if form in asked or not asked), None)
 
 
+def _naming_cure(roles: Mapping[str, str]) -> str:
+    if "qw" in roles or not {"qx", "qy", "qz"} <= roles.keys():
+        return option("columns", {"ROLE": "HEADER"})
+    euler = {"pitch": roles["qx"], "yaw": roles["qy"], "roll": roles["qz"]}
+    return f"{option('columns', euler)} and {option('axes')} if those are Euler angles"
+
+
 def find_layout(
     place: str, headers: Sequence[str], named: Mapping[str, str], form: str | None, gaze: bool
 ) -> Layout:
-    """`named` maps roles to headers. With `gaze`, the gaze's columns stand in for the head's."""
-    roles = _assign(place, headers, named)
+    """Find which of a table's headers plays which role.
+
+    Args:
+        place: The table's name, for messages.
+        headers: Its normalised headers.
+        named: The headers that the user gave roles, by role.
+        form: The form of direction to read, or None for the first that is there.
+        gaze: Let the gaze's columns stand in for the head's.
+
+    Raises:
+        ViewcastError: The time or the direction is missing, or a column is there twice.
+    """
+    roles = assign_roles(place, headers, named)
     gaze_form = _find_form(roles, named, "gaze_")
     if "time" not in roles:
         # Said at once, so that a log with headers of its own takes one more try and not several.
         lacking = [role for role in ("time", "video", "viewer") if role not in roles]
         lacking += [] if gaze_form or _find_form(roles, named, "") else ["yaw", "pitch"]
         others = f", and none for {', '.join(lacking[1:])}" * (len(lacking) > 1)
-        cure = how_to_pass("--column time=HEADER" + ", and likewise the others" * bool(others))
-        raise ViewcastError(f"{place} has no time column{others}. {_listed(headers)} {cure}")
+        raise ambiguous(
+            f"{place} has no time column{others}. {_listed(headers)}",
+            option("columns", {"time": "HEADER"}) + ", and likewise the others" * bool(others),
+        )
     if gaze:
         if gaze_form is None:
             raise ViewcastError(
                 f"{place} holds no gaze (such as gaze_u, gaze_v, or gaze_yaw, gaze_pitch). "
-                "Use --direction head."
+                f"Use {option('direction', 'head')}."
             )
         form, gaze_form = gaze_form, None
         roles |= {field: roles[f"gaze_{field}"] for field in FORMS[form]}
@@ -148,8 +199,8 @@ def find_layout(
     form = form or _find_form(roles, named, "")
     if form is None or not all(field in roles for field in FORMS[form]):
         wanted = ", ".join(FORMS[form]) if form else "yaw, pitch; u, v; x, y, z; or qx, qy, qz, qw"
-        cure = how_to_pass("--direction gaze" if gaze_form else "--column ROLE=HEADER")
-        raise ViewcastError(f"{place} lacks a direction ({wanted}). {_listed(headers)} {cure}")
+        cause = f"{place} lacks a direction ({wanted}). {_listed(headers)}"
+        raise ambiguous(cause, option("direction", "gaze") if gaze_form else _naming_cure(roles))
     if form == "quaternion" and "roll" not in named:
         roles.pop("roll", None)
     used = {*FORMS[form], *(f"gaze_{field}" for field in FORMS.get(gaze_form or "", ()))}

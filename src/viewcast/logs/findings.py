@@ -18,6 +18,8 @@ class Findings:
     dropped: dict[str, list[Ints]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     """Choices made for the user, and anything else that they should check."""
+    odd_motion: str = ""
+    """The note, if there is one, that the viewers do not move as people do."""
     read_as: str = ""
     rates_hz: list[float] = field(default_factory=list)
     """Each viewing's usual rate in the source."""
@@ -27,13 +29,16 @@ class Findings:
 
     @property
     def rows_read(self) -> int:
+        """How many rows the tables hold."""
         return self.ends[-1]
 
     def drop(self, reason: str, rows: Ints) -> None:
+        """Record that these rows were left out."""
         if len(rows):
             self.dropped.setdefault(reason, []).append(rows)
 
     def note(self, text: str) -> None:
+        """Add a note, unless it is there already."""
         if text not in self.notes:
             self.notes.append(text)
 
@@ -43,6 +48,7 @@ class Findings:
         return index, int(row) - (self.ends[index - 1] if index else 0)
 
     def locate(self, row: int) -> str:
+        """A row's file and line, for a message."""
         index, within = self.table_row(row)
         return self.tables[index].locate(within)
 
@@ -62,11 +68,16 @@ class Findings:
         reasons = np.repeat(np.arange(len(parts)), [len(part) for _, part in parts])
         order = np.argsort(rows)
         index = np.searchsorted(self.ends, rows[order], side="right")
-        first_lines = np.array([table.first_line or 1 for table in self.tables])
+        parts_by_table = np.split(rows[order], rows[order].searchsorted(self.ends[:-1]))
+        starts = [0, *self.ends[:-1]]
+        lines = [
+            table.line_numbers(own - start)
+            for table, own, start in zip(self.tables, parts_by_table, starts, strict=True)
+        ]
         return pl.DataFrame(
             {
                 "file": pl.Series([table.place for table in self.tables]).gather(index),
-                "line": rows[order] + (first_lines - [0, *self.ends[:-1]])[index],
+                "line": np.concatenate(lines),
                 "reason": pl.Series([r for r, _ in parts], dtype=pl.String).gather(reasons[order]),
             }
         )

@@ -1,17 +1,18 @@
 """A log's tables gathered into arrays, each column in its role."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 import polars as pl
 
-from viewcast.errors import ViewcastError
+from viewcast.errors import ViewcastError, option
 from viewcast.logs.columns import Layout, find_layout
-from viewcast.logs.conventions import FORMS, Convention
+from viewcast.logs.conventions import FORMS, AmbiguousLogError, Convention
 from viewcast.logs.findings import Findings
+from viewcast.logs.options import LogOptions
 from viewcast.logs.table_files import Table, as_text, clean_ids, overflowing, reading_errors
 from viewcast.sphere.directions import Floats
 from viewcast.traces.table import KEYS
@@ -21,17 +22,6 @@ MAX_ROWS = 500_000_000
 _TABLES_AT_ONCE = 256
 _EXTRAS = ("clock", "roll", "yaw_offset", "between_rows")
 _CLOCK_TEXT = r"^\s*(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)\s*$"
-
-
-@dataclass(frozen=True)
-class LogOptions:
-    """What the user said about a log. `read_traces` describes each option."""
-
-    convention: Convention = field(default_factory=Convention)
-    columns: Mapping[str, str] = field(default_factory=dict)
-    gaze: bool = False
-    zero_time: bool = False
-    drop_invalid: bool = False
 
 
 @dataclass(frozen=True)
@@ -139,8 +129,8 @@ def _shared_convention(layouts: list[Layout], tables: list[Table], given: Conven
     form, angles, time_unit = meaning(layouts[0])
     try:
         return replace(given, form=form, angles=angles, time_unit=time_unit)
-    except ViewcastError as error:
-        raise ViewcastError(f"{tables[0].place}: {error}") from None
+    except AmbiguousLogError as error:
+        raise AmbiguousLogError(f"{tables[0].place}: {error}") from None
 
 
 def _tidy_ids(ids: pl.Series, from_spreadsheet: bool) -> pl.Series:
@@ -158,6 +148,7 @@ def _check_length(name: str, rows: int) -> None:
 
 
 def gather_log(name: str, parts: Iterable[Part], options: LogOptions, findings: Findings) -> Log:
+    """Read the columns that have roles from all of a log's parts, and record them in `findings`."""
     frames: list[pl.DataFrame] = []
     layouts: list[Layout] = []
     remaining, count = iter(parts), 0
@@ -178,7 +169,8 @@ def gather_log(name: str, parts: Iterable[Part], options: LogOptions, findings: 
             findings.ends.append(count := count + frame.height)
         _check_length(name, count)
     if count == 0:
-        raise ViewcastError(f"{name} has no rows.")
+        of_videos = "" if options.videos is None else " of the videos that were named"
+        raise ViewcastError(f"{name} has no rows{of_videos}.")
     rows = pl.concat(frames, how="diagonal")
     del frames
 
@@ -190,7 +182,7 @@ def gather_log(name: str, parts: Iterable[Part], options: LogOptions, findings: 
     gaze_form = next((layout.gaze_form for layout in layouts if layout.gaze_form), None)
     if gaze_form == "quaternion" and convention.axes is None:
         gaze_form = None
-        findings.notes.append("the gaze was left out: its quaternions need --axes")
+        findings.notes.append(f"the gaze was left out: its quaternions need {option('axes')}")
     times = take(["time"])[:, 0]
     escaped = any(table.from_spreadsheet for table in findings.tables)
     return Log(

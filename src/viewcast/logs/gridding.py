@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from viewcast.errors import ViewcastError
-from viewcast.logs import checks, resampling
-from viewcast.logs.conventions import Convention, how_to_pass
+from viewcast.errors import ViewcastError, option
+from viewcast.logs import ambiguity, checks, resampling
+from viewcast.logs.conventions import Convention, ambiguous
 from viewcast.logs.findings import Findings
-from viewcast.logs.gathering import Log, LogOptions
+from viewcast.logs.gathering import Log
+from viewcast.logs.options import LogOptions
 from viewcast.logs.resampling import Flags, Grid
 from viewcast.sphere.directions import (
     Directions,
@@ -28,8 +29,13 @@ _STILL_DEG = 2.0
 """A head that moved less during a pause may as well not have paused."""
 
 
-def grid_log(log: Log, options: LogOptions) -> pl.DataFrame:
-    checks.check_units(log, options)
+def grid_log(log: Log, options: LogOptions) -> tuple[pl.DataFrame, Ints]:
+    """Resample a log. What is dropped or noted on the way goes to `log.findings`.
+
+    Returns:
+        The rows of a `Traces`; and the row at which each viewing starts, then their number.
+    """
+    ambiguity.check_units(log, options)
     usable = checks.usable_rows(log, options)
     if options.zero_time:
         _, order, starts = _group_traces(log, usable)
@@ -37,10 +43,10 @@ def grid_log(log: Log, options: LogOptions) -> pl.DataFrame:
         log.times[order] -= np.repeat(earliest, np.diff(starts, append=len(order)))
     if np.mean(log.times > MAX_MEDIA_TIME_S) > 0.01:
         # So many late times are likelier in a finer unit than stray, so ask about that first.
-        checks.usual_interval_s(log, *_group_traces(log, usable)[1:])
+        ambiguity.usual_interval_s(log, *_group_traces(log, usable)[1:])
     checks.drop_stray_times(log, usable, options)
     traces, order, starts = _group_traces(log, usable)
-    interval_s = checks.usual_interval_s(log, order, starts)
+    interval_s = ambiguity.usual_interval_s(log, order, starts)
     # Whole traces a block at a time, so that the working arrays stay small and in the cache.
     firsts = np.flatnonzero(np.diff(starts // _BLOCK_ROWS, prepend=-1))
     bounds = np.append(starts, len(order))
@@ -55,9 +61,9 @@ def grid_log(log: Log, options: LogOptions) -> pl.DataFrame:
         raise ViewcastError(
             f"{log.name}: no viewing spans a step of the 0.2 s grid. Are the ids and times right?"
         )
-    frame = _name_viewings(_without_repeats(steps, log.findings), traces)
-    checks.check_not_places(log, frame, options)
-    return frame
+    frame, lengths = _name_viewings(_without_repeats(steps, log.findings), traces)
+    ambiguity.check_not_places(log, frame, options)
+    return frame, np.append(0, np.cumsum(lengths, dtype=np.int64))
 
 
 def _group_traces(log: Log, usable: Flags) -> tuple[pl.DataFrame, Ints, Ints]:
@@ -107,8 +113,11 @@ def _without_repeats(steps: pl.DataFrame, findings: Findings) -> pl.DataFrame:
     return steps.join(repeats, on=("trace", "viewing"), how="anti", maintain_order="left")
 
 
-def _name_viewings(steps: pl.DataFrame, traces: pl.DataFrame) -> pl.DataFrame:
-    """Number each viewer's viewings from 0, unless the log's own whole numbers still serve."""
+def _name_viewings(steps: pl.DataFrame, traces: pl.DataFrame) -> tuple[pl.DataFrame, Ints]:
+    """Number each viewer's viewings from 0, unless the log's own whole numbers still serve.
+
+    Each viewing's length in steps comes with the result.
+    """
     runs = steps.group_by("trace", "viewing", maintain_order=True).len()
     viewings = traces[runs["trace"]]
     own = viewings.get_column("viewing", default=pl.Series([None] * len(runs), dtype=pl.String))
@@ -116,8 +125,9 @@ def _name_viewings(steps: pl.DataFrame, traces: pl.DataFrame) -> pl.DataFrame:
     if viewings["viewing"].has_nulls() or viewings.is_duplicated().any():
         counted = pl.int_range(pl.len(), dtype=pl.Int32).over("video", "viewer")
         viewings = viewings.with_columns(viewing=counted)
-    each_step = np.repeat(np.arange(len(runs), dtype=np.uint32), runs["len"].to_numpy())
-    return viewings[each_step].hstack(steps.drop("trace", "viewing"))
+    lengths = runs["len"].to_numpy()
+    each_step = np.repeat(np.arange(len(runs), dtype=np.uint32), lengths)
+    return viewings[each_step].hstack(steps.drop("trace", "viewing")), lengths
 
 
 def _count_steps(times: Floats, starts: Ints) -> tuple[Ints, Ints, Ints]:
@@ -153,10 +163,10 @@ def _in_order(log: Log, rows: Ints, starts: Ints) -> Ints:
     directions = _directions(log, log.convention, log.poses, rows[shuffled])
     turns = great_circle_rad(directions[1:], directions[:-1])[np.diff(trace[shuffled]) == 0]
     if np.mean(turns > np.radians(45)) > 0.25:
-        raise ViewcastError(
+        raise ambiguous(
             f"{log.findings.locate(int(rows[shuffled].min()))}: this viewer's times are out of "
-            "order, and in time order they are not one head's path. Are several viewings mixed? "
-            + how_to_pass("--column viewer=HEADER, viewing=HEADER or clock=HEADER")
+            "order, and in time order they are not one head's path. Are several viewings mixed?",
+            f"{option('columns', {'viewer': 'HEADER'})}, or likewise a viewing or a clock",
         )
     log.findings.note("rows that were not in time order were sorted by time")
     return rows
@@ -223,7 +233,8 @@ def _resample(log: Log, grid: Grid) -> dict[str, Floats]:
     if "roll" in log.extras:
         with np.errstate(invalid="ignore"):
             rolls = [
-                log.convention.roll_deg(log.extras["roll"][r]) for r in (grid.before, grid.after)
+                log.convention.roll_deg(log.extras["roll"][r], log.poses[r])
+                for r in (grid.before, grid.after)
             ]
     elif log.convention.form == "quaternion":
         rolls = [

@@ -1,47 +1,59 @@
-"""The files that a path, a folder or a glob names, and the ids that their names hold."""
+"""The files that a path, a folder, a glob or an address names."""
 
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from viewcast.errors import ViewcastError
 from viewcast.files import StrPath
-from viewcast.logs.columns import is_known
-from viewcast.logs.gathering import Part
-from viewcast.logs.table_files import SUFFIXES, normalize_header, scan_table, table_suffix
+from viewcast.storage import Location, find_files, is_remote, locate
 
 MAX_FILES = 1_000_000
 
-_ID_FIELD = r"\{(video|viewer)\}"
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        yield from (Path(parent, name) for name in names if not name.startswith((".", "~$")))
-
-
-def _natural_order(path: Path) -> list[str]:
-    """`part2` comes before `part10`, so a log that was rotated into files stays in order."""
-    return [re.sub(r"\d+", lambda digits: digits[0].zfill(24), part) for part in path.parts]
-
-
-def _expanded(source: str) -> Path:
-    # Path.expanduser raises for a name such as ~views.csv, which is no user's.
-    return Path(os.path.expanduser(source))  # noqa: PTH111
+_HIDDEN_FOLDERS = (".", "__MACOSX", "_temporary", "_spark_metadata")
+_HIDDEN_FILES = (".", "~$", "_SUCCESS", "_started_", "_committed_")
+"""What archivers, spreadsheets, Spark and Hadoop leave beside their files."""
 
 
 def files_of(*sources: StrPath | None) -> Iterator[Path]:
-    """The files behind any of these paths, folders or globs, found only when they are asked for."""
-    for source in filter(None, sources):
-        with suppress(ViewcastError):  # A dataset's name, a ladder, or a fault that reading names.
-            yield from list_files(os.fspath(source))
+    """The local files behind any of these paths, folders or globs, found when asked for."""
+    for source in sources:
+        if source and not is_remote(source):
+            with suppress(ViewcastError):  # A dataset's name, a ladder, or a fault to name later.
+                yield from _local_files(os.fspath(source))
 
 
-def list_files(source: str) -> list[Path]:
+def list_files(source: str) -> dict[Location, int]:
+    """The files that a source names, in natural order, with their sizes in bytes.
+
+    Raises:
+        ViewcastError: There is none, or there are over a million.
+    """
+    if not is_remote(source):
+        return {file: file.stat().st_size for file in _local_files(source)}
+    found = find_files(source)
+    depth = len(locate(source).parts)
+    shown = [
+        file
+        for file in found
+        if not file.name.startswith(_HIDDEN_FILES)
+        and not any(folder.startswith(_HIDDEN_FOLDERS) for folder in file.parts[depth:-1])
+    ]
+    _check_count(source, len(shown))
+    if not shown:
+        raise ViewcastError(f"{source}: no such file or folder.")
+    return {file: found[file] for file in sorted(shown, key=_natural_order)}
+
+
+def names_one_file(source: str, files: list[Location]) -> bool:
+    """Whether the source is itself a file, and not a folder or a glob that holds only one."""
+    return files == [locate(source) if is_remote(source) else _expanded(source)]
+
+
+def _local_files(source: str) -> list[Path]:
     path = _expanded(source)
     if path.is_file():
         return [path]
@@ -52,57 +64,29 @@ def list_files(source: str) -> list[Path]:
     for match in matches:
         for file in _walk(match) if match.is_dir() else [match]:
             files.add(file)
-            if len(files) > MAX_FILES:
-                raise ViewcastError(f"{source} holds over {MAX_FILES:,} files. Import it in parts.")
+            _check_count(source, len(files))
     if not files:
         cause = "the folder is empty" if path.is_dir() else "no such file, folder or dataset"
         raise ViewcastError(f"{source}: {cause}.")
     return sorted(filter(Path.is_file, files), key=_natural_order)
 
 
-def _stem(path: Path) -> str:
-    name = re.sub(r"(?i)\.gz$", "", path.name)
-    return (Path(name).stem if table_suffix(path) in SUFFIXES else name).strip()
+def _check_count(source: str, files: int) -> None:
+    if files > MAX_FILES:
+        raise ViewcastError(f"{source} holds over {MAX_FILES:,} files. Import it in parts.")
 
 
-def _ids_by_pattern(pattern: str) -> Callable[[Path], dict[str, str]]:
-    pieces = re.split(_ID_FIELD, pattern)
-    if len(set(pieces[1::2])) != len(pieces[1::2]) or not pieces[1::2] or pattern.count("*") > 3:
-        raise ViewcastError(
-            f"--ids {pattern!r} must hold {{video}}, {{viewer}} or both, once each, and few stars."
-        )
-    pieces[::2] = [re.escape(text).replace(r"\*", "[^/]*") for text in pieces[::2]]
-    pieces[1::2] = [f"(?P<{name}>[^/]+)" for name in pieces[1::2]]
-    expression = re.compile(f"/{''.join(pieces)}$")
-
-    def ids_of(path: Path) -> dict[str, str]:
-        whole = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
-        for candidate in (whole.with_name(_stem(whole)), whole):
-            if match := expression.search(candidate.as_posix()):
-                return match.groupdict()
-        raise ViewcastError(f"{path} does not fit --ids {pattern!r}.")
-
-    return ids_of
+def _walk(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(_HIDDEN_FOLDERS)]
+        yield from (Path(parent, name) for name in names if not name.startswith(_HIDDEN_FILES))
 
 
-def log_parts(
-    source: str, files: list[Path], pattern: str | None, named: list[str], notes: list[str]
-) -> Iterator[Part]:
-    """The tables among `files`. `named` are headers that the user gave roles."""
-    alone = _expanded(source).is_file()
-    tables = files if alone else [file for file in files if table_suffix(file) in SUFFIXES]
-    tables = [file for file in tables if alone or not re.match("(?i)readme|licen[cs]e", file.name)]
-    if not tables:
-        raise ViewcastError(f"{source} holds no logs: no file ends in {', '.join(SUFFIXES)}.")
-    if others := sorted(set(files) - set(tables)):
-        notes.append(f"skipped files that are not logs: {len(others):,} (first: {others[0]})")
-    ids_of = None if pattern is None else _ids_by_pattern(pattern)
-    extra = {normalize_header(header) for header in named}
-    for file in tables:
-        ids = {
-            "video": _stem(file) if alone else file.absolute().parent.name,
-            "viewer": _stem(file),
-        }
-        table = scan_table(file, lambda header: is_known(header) or header in extra)
-        ids |= ids_of(file) if ids_of else {}
-        yield Part(table, ids["video"], ids["viewer"])
+def _natural_order(path: Location) -> list[str]:
+    """`part2` comes before `part10`, so a log that was rotated into files stays in order."""
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(24), part) for part in path.parts]
+
+
+def _expanded(source: str) -> Path:
+    # Path.expanduser raises for a name such as ~views.csv, which is no user's.
+    return Path(os.path.expanduser(str(locate(source))))  # noqa: PTH111

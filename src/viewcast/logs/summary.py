@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from viewcast.errors import option
 from viewcast.logs.findings import Findings
 from viewcast.sphere.directions import Directions, Floats, from_uv, to_yaw_pitch
 from viewcast.traces.clock import RATE_HZ, STEP_S
@@ -91,18 +92,16 @@ def _symptoms(directions: Directions, start: Floats, amplitudes: dict[float, Flo
     start_yaw = float(to_yaw_pitch(start)[0])
     found = []
     if (polar := np.mean(np.abs(pitch) > 60)) > 0.2:
-        found.append(f"{polar:.0%} of the time is spent near a pole. Are the --axes right?")
+        found.append(f"{polar:.0%} of the time is spent near a pole. Check {option('axes')}.")
     if np.std(pitch) > 1.5 * np.std(yaw) + 1:
         found.append("viewers move more up and down than sideways. Are yaw and pitch swapped?")
     if np.linalg.norm(start) > 0.7 and abs(start_yaw) > 45:
         found.append(
             f"viewings start near yaw {start_yaw:.0f}°, not at the frame's centre. If the player "
-            f"starts at the centre, pass --yaw-offset {-90 * round(start_yaw / 90)}."
+            f"starts at the centre, pass {option('yaw_offset', -90 * round(start_yaw / 90))}."
         )
-    if STEP_S in amplitudes and np.median(amplitudes[STEP_S]) > 30:
-        found.append("heads turn faster than people's do. Check --angles, --time-unit and the ids.")
     if 5.0 in amplitudes and np.quantile(amplitudes[5.0], 0.95) < 3:
-        found.append("heads hardly move. Check --angles and --time-unit.")
+        found.append(f"heads hardly move. Check {option('angles')} and {option('time_unit')}.")
     return found
 
 
@@ -138,4 +137,6 @@ def summarize(traces: Traces, findings: Findings, video: str | None = None) -> S
         "median_amplitude_deg": {f"{s:g}": float(np.median(a)) for s, a in amplitudes.items()},
     }
     warnings = _symptoms(directions, start, amplitudes)
+    if findings.odd_motion:
+        warnings.append(findings.odd_motion)
     return Summary(traces, figures, amplitudes, warnings, findings.messages())

@@ -13,11 +13,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from viewcast.errors import ViewcastError
-from viewcast.files import StrPath
+from viewcast.errors import ViewcastError, option
+from viewcast.logs.conventions import ambiguous
 from viewcast.logs.digit_marks import GROUPED, digit_marks
+from viewcast.logs.remote_parquet import scan_remote_parquet
+from viewcast.sphere.directions import Ints
+from viewcast.storage import Address, Location, locate, reaching
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
@@ -30,6 +34,7 @@ _NUMBER = r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?"
 _HEAD_BYTES = 1 << 16
 _MAX_LINES_ABOVE_HEADER = 100
 _MAX_LIST_FIELDS = 4
+_ROWS_FOR_LENGTHS = 1000
 _EXAMPLE_ROWS = 10
 _JSON_LINES_FOR_KEYS = 100_000
 
@@ -48,6 +53,8 @@ class Table:
     known_rows: int = 0
     """How many rows there are, where a file says so without being read."""
     top_rows: Sequence[Sequence[str]] = ()
+    file_rows: pl.LazyFrame | None = None
+    """Where `rows` are only some of a file's, the index of each in the file."""
 
     def examples(self, column: str) -> list[str]:
         """A text column's first cells. Opening each of many small files twice would be slow."""
@@ -56,10 +63,16 @@ class Table:
         index = self.rows.collect_schema().names().index(column)
         return [cell for row in self.top_rows for cell in row[index : index + 1]]
 
+    def line_numbers(self, rows: Ints) -> Ints:
+        """The file's line, or its row from 1 where it has no lines, for each index of `rows`."""
+        if self.file_rows is not None:
+            rows = self.file_rows.collect().to_series().to_numpy()[rows]
+        return rows.astype(np.int64) + (self.first_line or 1)
+
     def locate(self, row: int) -> str:
-        if self.first_line is None:
-            return f"{self.place}, row {row + 1}"
-        return f"{self.place}, line {row + self.first_line}"
+        """A row's place, for a message."""
+        unit = "row" if self.first_line is None else "line"
+        return f"{self.place}, {unit} {self.line_numbers(np.array([row]))[0]}"
 
     def number(self, column: str, dtype: pl.DataType) -> pl.Expr:
         """The column as Float64; null where it holds anything else."""
@@ -104,7 +117,8 @@ def normalize_header(header: str) -> str:
     return re.sub(r"[\W_]+", "_", spaced.lower()).strip("_")
 
 
-def table_suffix(path: Path) -> str:
+def table_suffix(path: Location) -> str:
+    """The suffix in lower case, behind any `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
@@ -112,7 +126,8 @@ def table_suffix(path: Path) -> str:
 def reading_errors(place: object) -> Iterator[None]:
     """Turn a parser's failure into one line."""
     try:
-        yield
+        with reaching(place):
+            yield
     except (
         pl.exceptions.PolarsError,
         UnicodeError,
@@ -124,21 +139,28 @@ def reading_errors(place: object) -> Iterator[None]:
         if isinstance(error, UnicodeError) or "utf-8" in cause.lower() or "utf8" in cause.lower():
             raise ViewcastError(f"{place} is not UTF-8 text. Save it as CSV UTF-8.") from None
         if " at character " in cause:
-            cause = _json_fault(Path(str(place))) or cause
+            cause = _json_fault(locate(str(place))) or cause
         raise ViewcastError(f"{place} cannot be read: {cause}. Is it whole?") from None
 
 
-def _open(path: Path) -> io.BufferedIOBase:
-    return gzip.GzipFile(path) if path.suffix.lower() == ".gz" else path.open("rb")
+def _contents(path: Location) -> Path | bytes:
+    """What Polars can scan. Text cannot be read by column, so a remote file is fetched whole."""
+    return path if isinstance(path, Path) else path.read_bytes()
 
 
-def _json_fault(path: Path) -> str | None:
+@contextmanager
+def _open(path: Location, contents: Path | bytes) -> Iterator[io.BufferedIOBase]:
+    with io.BytesIO(contents) if isinstance(contents, bytes) else contents.open("rb") as file:
+        yield gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file
+
+
+def _json_fault(path: Location) -> str | None:
     """Polars does not say on which line JSON goes wrong, or how; the standard library does."""
 
     def refuse(constant: str) -> None:
         raise ValueError(f"{constant} is not JSON, so write null")
 
-    with _open(path) as file:
+    with _open(path, _contents(path)) as file:
         by_line = table_suffix(path) in JSON_LINES_SUFFIXES
         for number, text in enumerate(file if by_line else [file.read()], start=1):
             try:
@@ -160,21 +182,25 @@ def frame_table(rows: pl.LazyFrame, place: str) -> Table:
     fields = [
         part
         for index, (name, dtype) in enumerate(schema.items())
-        for part in _flatten(pl.nth(index), name, dtype)
+        for part in _flatten(rows, pl.nth(index), name, dtype)
     ]
     names = _distinct_headers([name for name, _ in fields])
     flat = (value.alias(name) for name, (_, value) in zip(names, fields, strict=True))
     return Table(rows.select(flat), place)
 
 
-def _flatten(value: pl.Expr, name: str, dtype: object) -> Iterator[tuple[str, pl.Expr]]:
+def _flatten(
+    rows: pl.LazyFrame, value: pl.Expr, name: str, dtype: object
+) -> Iterator[tuple[str, pl.Expr]]:
     if isinstance(dtype, pl.Struct):
         for index, part in enumerate(dtype.fields):
-            yield from _flatten(value.struct[index], f"{name}_{part.name}", part.dtype)
+            yield from _flatten(rows, value.struct[index], f"{name}_{part.name}", part.dtype)
     elif isinstance(dtype, pl.List | pl.Array):
-        items = value.arr if isinstance(dtype, pl.Array) else value.list
-        for index in range(_MAX_LIST_FIELDS if dtype.inner.is_numeric() else 0):
-            yield f"{name}_{index}", items.get(index, null_on_oob=True)
+        if dtype.inner.is_numeric():
+            items = value.arr if isinstance(dtype, pl.Array) else value.list
+            longest = rows.head(_ROWS_FOR_LENGTHS).select(items.len().max()).collect().item()
+            for index in range(min(longest or _MAX_LIST_FIELDS, _MAX_LIST_FIELDS)):
+                yield f"{name}_{index}", items.get(index, null_on_oob=True)
     else:
         yield name, value
 
@@ -189,35 +215,45 @@ def _distinct_headers(headers: Sequence[str]) -> list[str]:
 
 
 def check_once(place: object, headers: Sequence[str], used: Collection[str]) -> None:
+    """Refuse a table in which a header that is `used` stands twice."""
     for header in headers:
         if (first := header.partition("#")[0]) != header and first in used:
             raise ViewcastError(f"{place} has two columns named {first!r}. Rename or remove one.")
 
 
-def scan_table(path: Path, is_known: Callable[[str], bool]) -> Table:
+def scan_table(path: Location, is_known: Callable[[str], bool]) -> Table:
     """Open a file by its suffix. In text, the header is the line with the most known names."""
     suffix = table_suffix(path)
     if suffix in (".xlsx", ".xls", ".ods", ".zip"):
         raise ViewcastError(f"{path} is a workbook or an archive. Save or unpack it as CSV.")
     if suffix in (".npz", ".db") or path.name == "audiences.json":
         raise ViewcastError(
-            f"{path} is no log. An audience holds no traces: give --audience its catalogue's "
-            "folder, and `viewcast serve --store` a store."
+            f"{path} is no log. An audience holds no traces: give its catalogue's folder as the "
+            "audience, or a store as the service's store."
+        )
+    if suffix == ".mat":
+        raise ambiguous(
+            f"{path} is a MATLAB file, and the only one that is read is Xu_PAMI's. Save it as CSV. "
+            "Is it FULLdata_per_video_frame.mat under another name?",
+            option("format", "xu_pami"),
         )
     with reading_errors(path):
         if suffix in PARQUET_SUFFIXES:
-            rows = pl.scan_parquet(path, glob=False)
-            count = rows.select(pl.len()).collect().item()
+            if isinstance(path, Path):
+                rows = pl.scan_parquet(path, glob=False)
+                count = rows.select(pl.len()).collect().item()
+            else:
+                rows, count = scan_remote_parquet(path)
             return replace(frame_table(rows, str(path)), known_rows=count)
-        with _open(path) as file:
+        source = _contents(path)
+        with _open(path, source) as file:
             head = file.read(_HEAD_BYTES)
             lines = head.splitlines()[: -1 if len(head) == _HEAD_BYTES else None]
             text = [line.decode("utf-8-sig") for line in lines[:_MAX_LINES_ABOVE_HEADER]]
             if not head.removeprefix(codecs.BOM_UTF8).strip():
                 raise ViewcastError(f"{path} is empty. It needs a header and some rows.")
             if suffix != ".json" and suffix not in JSON_LINES_SUFFIXES:
-                return _scan_text(path, text, b"\n" not in head, is_known)
-            source: Path | bytes = path
+                return _scan_text(source, str(path), text, b"\n" not in head, is_known)
             if head.startswith(codecs.BOM_UTF8):
                 source = head.removeprefix(codecs.BOM_UTF8) + file.read()
         outlines = [line[0] + line[-1] for line in map(str.strip, text) if line]
@@ -256,7 +292,11 @@ def _find_header(lines: list[str], is_known: Callable[[str], bool]) -> tuple[int
 
 
 def _scan_text(
-    path: Path, lines: list[str], no_line_feed: bool, is_known: Callable[[str], bool]
+    source: Path | bytes,
+    place: str,
+    lines: list[str],
+    no_line_feed: bool,
+    is_known: Callable[[str], bool],
 ) -> Table:
     most_known, above, separator = _find_header(lines, is_known)
     cells = next(csv.reader(lines[above : above + 1], delimiter=separator), [])
@@ -264,7 +304,7 @@ def _scan_text(
     has_header = most_known > 0 or not any(re.fullmatch(_NUMBER, cell.strip()) for cell in cells)
     headers = _distinct_headers(cells if has_header else [""] * len(cells))
     rows = pl.scan_csv(
-        path,
+        source,
         has_header=False,
         schema=dict.fromkeys([*headers, "#beyond"], pl.String),
         separator=separator,
@@ -280,7 +320,7 @@ def _scan_text(
     decimal_comma, thousands = (False, {}) if separator == "," else digit_marks(headers, top_rows)
     return Table(
         rows,
-        str(path),
+        place,
         above + has_header + 1,
         decimal_comma,
         thousands,
@@ -290,15 +330,16 @@ def _scan_text(
 
 
 def read_table(
-    path: StrPath, columns: Sequence[str], ids: Sequence[str] = ("video", "viewer")
+    path: Address, columns: Sequence[str], ids: Sequence[str] = ("video", "viewer")
 ) -> pl.DataFrame:
     """These columns of a table file, none missing: `ids` as text and the rest as finite Float64.
 
     Blank rows are skipped.
     """
-    if not Path(path).is_file():
-        raise ViewcastError(f"{path}: no such file.")
-    table = scan_table(Path(path), lambda header: header in columns)
+    with reaching(path):
+        if not (file := locate(path)).is_file():
+            raise ViewcastError(f"{path}: no such file.")
+    table = scan_table(file, lambda header: header in columns)
     with reading_errors(path):
         schema = table.rows.collect_schema()
         if missing := [column for column in columns if column not in schema]:

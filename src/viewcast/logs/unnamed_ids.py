@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import polars as pl
 
-from viewcast.errors import ViewcastError
+from viewcast.errors import option
 from viewcast.logs.columns import Layout
-from viewcast.logs.conventions import how_to_pass
+from viewcast.logs.conventions import ambiguous, one_of
 from viewcast.logs.gathering import Log
 from viewcast.logs.table_files import Table, reading_errors
 from viewcast.traces.clock import REPLAY_JUMP_S
@@ -17,12 +17,14 @@ _FEWEST_ROWS = 20
 
 
 def note_guessed_ids(log: Log, frame: pl.DataFrame) -> None:
+    """Show the ids that were taken from the names of files and folders."""
     for key in _IDS:
         if any(key not in layout.headers for layout in log.layouts):
             ids = frame[key].unique(maintain_order=True)
             shown = ", ".join(map(repr, ids[:3])) + (", ..." if len(ids) > 3 else "")
             log.findings.notes.append(
-                f"no {key} column, so the {key} ids are {shown} (see --ids and --column)"
+                f"no {key} column, so the {key} ids are {shown} "
+                f"(see {option('ids')} and {option('columns')})"
             )
 
 
@@ -40,11 +42,10 @@ def refuse_hidden_ids(log: Log) -> None:
         with reading_errors(table.place):
             header = _column_that_parts(table, layout, rows)
         if header is not None:
-            roles = " or ".join(f"{role}={header}" for role in (*missing, "viewing"))
-            raise ViewcastError(
+            raise ambiguous(
                 f"{table.place} has no {' or '.join(missing)} column, and holds the same times "
-                f"again for each value of {header!r}. What does that column hold? "
-                + how_to_pass(f"--column {roles}")
+                f"again for each value of {header!r}. What does that column hold?",
+                one_of("columns", *({role: header} for role in (*missing, "viewing"))),
             )
 
 

@@ -1,26 +1,25 @@
 """Tables written whole or not at all, in the form that the file's suffix names."""
 
-from pathlib import Path
-
 import polars as pl
 
 from viewcast.errors import ViewcastError
-from viewcast.files import StrPath, atomic_file
 from viewcast.logs.table_files import FORMULA_START, JSON_LINES_SUFFIXES, PARQUET_SUFFIXES
+from viewcast.storage import Address, locate, output_file
 from viewcast.traces.table import Traces
 
 
-def check_table_path(path: StrPath) -> str:
+def check_table_path(path: Address) -> str:
     """The suffix of a table that can be written. Call it before long work, to fail early."""
-    suffix = Path(path).suffix.lower()
+    suffix = locate(path).suffix.lower()
     if suffix not in (".csv", ".tsv", ".json", *JSON_LINES_SUFFIXES, *PARQUET_SUFFIXES):
         raise ViewcastError(f"{path}: end the name in .parquet, .csv, .tsv, .jsonl or .json.")
     return suffix
 
 
-def write_table(frame: pl.DataFrame, path: StrPath) -> None:
+def write_table(frame: pl.DataFrame, path: Address, private: bool = False) -> None:
+    """Write a table. A `private` one, as of viewers' paths, is kept from the machine's others."""
     suffix = check_table_path(path)
-    with atomic_file(path) as staged:
+    with output_file(path, private) as staged:
         if suffix in PARQUET_SUFFIXES:
             frame.write_parquet(staged)
         elif suffix in JSON_LINES_SUFFIXES:
@@ -32,6 +31,7 @@ def write_table(frame: pl.DataFrame, path: StrPath) -> None:
 
 
 def csv_text(frame: pl.DataFrame) -> str:
+    """The table as CSV that no spreadsheet would run."""
     return _inert(frame).write_csv()
 
 
@@ -40,7 +40,7 @@ def _inert(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(text.str.replace(f"^({FORMULA_START})", "'$1"))
 
 
-def write_traces(traces: Traces, path: StrPath) -> None:
+def write_traces(traces: Traces, path: Address, private: bool = True) -> None:
     """Write `video, viewer, time, u, v`, with `viewing`, gaze and roll where there are any."""
     frame = traces.frame
-    write_table(frame if (frame["viewing"] != 0).any() else frame.drop("viewing"), path)
+    write_table(frame if (frame["viewing"] != 0).any() else frame.drop("viewing"), path, private)

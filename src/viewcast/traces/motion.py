@@ -24,11 +24,11 @@ _TOO_SLOW_DEG_S = 10.0
 A player's own pan is as slow, so this is held only against logs with few rows a second. A frame
 number or a counter that is read as seconds gives one.
 """
-_LONG_STEPS = 600 * RATE_HZ
-_TOO_SLOW_FOR_LONG_DEG_S = 25.0
-"""Over ten minutes, even a calm viewer makes some quick turns."""
 _WIDE_TURN_DEG = 30.0
 """A head that gets this far from where it began has turned, and not merely swayed."""
+_LONG_STEPS = 600 * RATE_HZ
+_LIMITS_WHEN_LONG = (25.0, 10.0)
+"""In place of the two above. Over ten minutes, even a calm viewer makes some quick turns."""
 _AT_REST_DEG_S = 1e-3
 _RADIAN_SLACK = 0.01
 _LEAST_TURN_RAD = 0.3
@@ -47,11 +47,14 @@ class MotionFault(Enum):
     LIKE_RADIANS = "the view keeps moving, but within a few degrees, as radians read as degrees do"
 
 
-def motion_fault(viewings: Viewing | Iterable[Viewing]) -> MotionFault | None:
+def motion_fault(
+    viewings: Viewing | Iterable[Viewing], clock_in_doubt: bool = False
+) -> MotionFault | None:
     """Test whether viewings, taken together, move as people's views do.
 
     Args:
         viewings: One viewing, or those of one log or post.
+        clock_in_doubt: Find fault with slow motion even where there are many rows a second.
 
     Returns:
         The fault, or None if the motion could be a person's or lasts under 10 s in all.
@@ -63,14 +66,13 @@ def motion_fault(viewings: Viewing | Iterable[Viewing]) -> MotionFault | None:
     usual_speed = np.median(speeds)
     if usual_speed > _TOO_FAST_DEG_S:
         return MotionFault.TOO_FAST
-    if usual_speed < _AT_REST_DEG_S:
-        return None
-    if _stays_within_radians(np.concatenate([viewing.directions for viewing in viewings])):
+    directions = np.concatenate([viewing.directions for viewing in viewings])
+    if usual_speed > _AT_REST_DEG_S and _stays_within_radians(directions):
         return MotionFault.LIKE_RADIANS
-    sparse = [viewing for viewing in viewings if viewing.between_rows is not None]
-    turns_far = any(_reach_deg(viewing) > _WIDE_TURN_DEG for viewing in sparse)
-    too_slow = _TOO_SLOW_DEG_S if len(speeds) < _LONG_STEPS else _TOO_SLOW_FOR_LONG_DEG_S
-    if turns_far and _burst_speed(speeds) < too_slow:
+    is_long = len(speeds) >= _LONG_STEPS
+    too_slow, wide_turn = _LIMITS_WHEN_LONG if is_long else (_TOO_SLOW_DEG_S, _WIDE_TURN_DEG)
+    doubted = (v for v in viewings if clock_in_doubt or v.between_rows is not None)
+    if any(_reach_deg(v) > wide_turn for v in doubted) and _burst_speed(speeds) < too_slow:
         return MotionFault.TOO_SLOW
     return None
 

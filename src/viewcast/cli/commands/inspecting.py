@@ -4,13 +4,16 @@ from typing import Annotated, Any
 
 import typer
 
+from viewcast.cli.given_options import given_options
 from viewcast.cli.log_options import with_log_options
 from viewcast.cli.media_options import ProjectionOption
 from viewcast.cli.options import JsonOption, TracesArgument
+from viewcast.cli.output import echo
 from viewcast.errors import ViewcastError
 
 
 def inspect_log(
+    context: typer.Context,
     source: TracesArgument,
     report: Annotated[
         Path | None,
@@ -31,7 +34,7 @@ def inspect_log(
     *,
     options: dict[str, Any],
 ) -> None:
-    """Count a log's viewings, rates and gaps, and plot where and how fast its viewers look."""
+    """Count a log's viewings and gaps, and plot where its viewers look."""
     from viewcast.datasets.reading import read_with_findings
     from viewcast.files import check_page_path
     from viewcast.logs.summary import summarize
@@ -41,23 +44,23 @@ def inspect_log(
     check_page_path(report)
     traces, findings = read_with_findings(source, **options)
     for message in findings.messages():
-        typer.echo(f"{source}: {message}", err=True)
+        echo(f"{source}: {message}", err=True)
     summary = summarize(traces, findings, video)
     if report is not None:
         from viewcast.reports.inspection import write_inspection
 
-        write_inspection(report, summary, picture, time or [], projection and projection.value)
+        layout = projection and projection.value
+        write_inspection(report, summary, picture, time or [], layout, given_options(context))
     if as_json:
-        typer.echo(json.dumps(summary.figures | {"warnings": summary.warnings}, indent=2))
+        echo(json.dumps(summary.figures | {"warnings": summary.warnings}, indent=2))
         return
     for label, text in summary.lines():
-        typer.echo(f"{label:<22}{text}")
+        echo(f"{label:<22}{text}")
     for warning in summary.warnings:
-        typer.echo(f"Check: {warning}")
-    typer.echo(
-        f"Wrote {report}" if report else "For the heat map and plots, add --report FILE.html"
-    )
+        echo(f"Check: {warning}")
+    echo(f"Wrote {report}" if report else "For the heat map and plots, add --report FILE.html")
 
 
 def register(app: typer.Typer) -> None:
-    app.command("inspect")(with_log_options(inspect_log))
+    example = "Example: viewcast inspect views.csv --report views.html"
+    app.command("inspect", epilog=example)(with_log_options(inspect_log))

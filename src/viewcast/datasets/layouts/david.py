@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from viewcast.datasets.layouts.rows import make_part, read_numbers
 from viewcast.errors import ViewcastError
 from viewcast.logs.gathering import Part
+from viewcast.storage import Location
 
 _ENDING = "_fixations.csv"
 
 
-def fits(path: Path) -> bool:
+def fits(path: Location) -> bool:
     return path.name.endswith(_ENDING)
 
 
@@ -21,7 +21,7 @@ def confirms(line: str) -> bool:
     return line.replace(" ", "").lower().startswith("#idx,longitude,latitude,start")
 
 
-def read(files: list[Path], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
     if len({file.name for file in files}) < len(files):
         raise ViewcastError(f"{files[0].name} is in several folders. Name H/Scanpaths alone.")
     for file in files:

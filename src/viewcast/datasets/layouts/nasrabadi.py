@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from viewcast.datasets.layouts.rows import count_numbers, make_part, pose_columns, read_numbers
 from viewcast.logs.conventions import Convention
 from viewcast.logs.gathering import Part
+from viewcast.storage import Location
 
 _VECTORS = Convention("vector", axes="unity")
 _QUATERNIONS = Convention("quaternion", axes="unity", flip=("pitch",))
 _NAME = re.compile(r"([0-9A-Z]{6})_(\d+) *\.csv")
 
 
-def fits(path: Path) -> object:
+def fits(path: Location) -> object:
     return _NAME.fullmatch(path.name)
 
 
@@ -21,7 +21,7 @@ def confirms(line: str) -> bool:
     return count_numbers(line) == 8
 
 
-def read(files: list[Path], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
     for file in files:
         viewer, video = _NAME.findall(file.name)[0]
         rows = read_numbers(file, file, range(8))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from viewcast.errors import ViewcastError
 from viewcast.logs.conventions import Convention
 from viewcast.logs.gathering import Part
 from viewcast.sphere.quaternions import from_intrinsic_zxy
+from viewcast.storage import Location
 
 _PLAYERS = {
     "Wu2017": Convention("quaternion", axes="unity", yaw_offset_deg=90),
@@ -19,7 +19,7 @@ _PLAYERS = {
 _NAME = re.compile(r"/video(\d+)/\d+Hz/simple_\d+Hz_user(\d+)\.csv$")
 
 
-def fits(path: Path) -> object:
+def fits(path: Location) -> object:
     return _NAME.search(path.as_posix())
 
 
@@ -27,7 +27,7 @@ def confirms(line: str) -> bool:
     return count_numbers(line) == 4
 
 
-def read(files: list[Path], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
     if len(folders := {file.absolute().parents[2] for file in files}) > 1:
         notes.append(f"{len(folders)} datasets were read as one, so their viewers share ids")
     for file in files:

@@ -1,17 +1,17 @@
 """Rondón et al.'s form of five datasets: `sampled_dataset/<video>/<viewer>`, time and x, y, z."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from viewcast.datasets.layouts.rows import count_numbers, make_part, pose_columns, read_numbers
 from viewcast.logs.conventions import Convention
 from viewcast.logs.gathering import Part
+from viewcast.storage import Location
 
 # x points at the frame's left edge, and y a quarter of the way across.
 _VECTORS = Convention("vector", flip=("yaw",), yaw_offset_deg=180)
 
 
-def fits(path: Path) -> bool:
+def fits(path: Location) -> bool:
     return not path.suffix and not path.name.isupper()
 
 
@@ -19,7 +19,7 @@ def confirms(line: str) -> bool:
     return count_numbers(line) == 4
 
 
-def read(files: list[Path], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
     for file in files:
         rows = read_numbers(file, file, range(4))
         poses = pose_columns(_VECTORS, rows[:, 1:])

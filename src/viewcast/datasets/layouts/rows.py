@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from viewcast.errors import ViewcastError
+from viewcast.errors import ViewcastError, option
 from viewcast.logs.conventions import Convention
 from viewcast.logs.gathering import Part
 from viewcast.logs.table_files import Table, read_table, reading_errors
 from viewcast.sphere.directions import Floats, to_uv
+from viewcast.storage import Location
 
 
 def count_numbers(line: str) -> int:
@@ -23,12 +24,12 @@ def count_numbers(line: str) -> int:
 
 
 def read_numbers(
-    source: Path | bytes, place: object, columns: Sequence[int], skip_lines: int = 0
+    source: "Location | bytes", place: object, columns: Sequence[int], skip_lines: int = 0
 ) -> Floats:
     """Comma-separated columns, by position. Whatever is not a number becomes NaN."""
     with reading_errors(place):
         cells = pl.read_csv(
-            source,
+            source if isinstance(source, Path | bytes) else source.read_bytes(),
             has_header=False,
             schema={str(index): pl.String for index in range(max(columns) + 1)},
             skip_lines=skip_lines,
@@ -57,11 +58,12 @@ def pose_columns(convention: Convention, poses: Floats) -> dict[str, Floats]:
 def make_part(
     place: object, video: str, viewer: str, first_line: int | None = 1, **columns: Floats
 ) -> Part:
+    """One viewer's rows of one video, from a column for each role."""
     rows = pl.DataFrame(columns, nan_to_null=True).lazy()
     return Part(Table(rows, str(place), first_line), video, viewer)
 
 
-def frame_seconds(beside: Path, time_unit: str | None) -> dict[str, float] | float:
+def frame_seconds(beside: Location, time_unit: str | None) -> dict[str, float] | float:
     """A frame's duration: one for all videos from `time_unit`, or each video's from the nearest
     `frame_duration.csv` up to two folders above the file."""
     if time_unit:
@@ -73,11 +75,13 @@ def frame_seconds(beside: Path, time_unit: str | None) -> dict[str, float] | flo
 
 
 def seconds_of(durations: dict[str, float] | float, video: str, place: object) -> float:
+    """The duration of one video's frames, from what `frame_seconds` gave."""
     if not isinstance(durations, dict):
         return durations
     if video not in durations:
         raise ViewcastError(
-            f"{place}: the frame rate of video {video!r} is unknown. Pass --time-unit 30fps, or "
+            f"{place}: the frame rate of video {video!r} is unknown. "
+            f"Pass {option('time_unit', '30fps')}, or "
             "put frame_duration.csv (video, seconds_per_frame) beside the data."
         )
     return durations[video]

@@ -3,20 +3,20 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from viewcast.datasets.layouts.rows import make_part, pose_columns, read_numbers
 from viewcast.logs.conventions import Convention
 from viewcast.logs.gathering import Part
+from viewcast.storage import Location
 from viewcast.traces.clock import REPLAY_JUMP_S
 
 _PLAYER = Convention("quaternion", axes="unity", yaw_offset_deg=90)
 _MOST_STALE_ROWS = 90
 
 
-def fits(path: Path) -> object:
+def fits(path: Location) -> object:
     return re.fullmatch(r"video_\d+\.csv", path.name)
 
 
@@ -24,7 +24,7 @@ def confirms(line: str) -> bool:
     return line.startswith("Timestamp,PlaybackTime,UnitQuaternion.x,")
 
 
-def read(files: list[Path], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
     for file in files:
         rows = read_numbers(file, file, range(1, 6), skip_lines=1)
         # The first rows can still carry the playback time of whatever was shown before.

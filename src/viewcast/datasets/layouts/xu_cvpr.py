@@ -15,6 +15,7 @@ from viewcast.datasets.layouts.rows import frame_seconds, make_part, read_number
 from viewcast.datasets.registry import numbered
 from viewcast.errors import ViewcastError
 from viewcast.logs.gathering import Part
+from viewcast.storage import Location
 
 _NAME = re.compile(r"\d{3}\._[\d-]+_ori_\d+\.txt")
 _MAX_RECORDING_BYTES = 1 << 24
@@ -63,7 +64,7 @@ FRAME_SECONDS = {
 }
 
 
-def fits(path: Path) -> object:
+def fits(path: Location) -> object:
     return _NAME.fullmatch(path.name) or re.fullmatch(r"p\d{3}\.zip", path.name)
 
 
@@ -71,13 +72,13 @@ def confirms(line: str) -> bool:
     return line.startswith(("frame,", "PK"))
 
 
-def _recordings(files: list[Path]) -> Iterator[tuple[str, Path, bytes]]:
+def _recordings(files: list[Location]) -> Iterator[tuple[str, Location, bytes]]:
     for file in files:
         if file.suffix != ".zip":
             yield file.absolute().parent.name, file, file.read_bytes()
         elif not file.with_suffix("").is_dir():
             try:
-                with zipfile.ZipFile(file) as archive:
+                with file.open("rb") as packed, zipfile.ZipFile(packed) as archive:
                     for member in sorted(archive.infolist(), key=lambda entry: entry.filename):
                         if member.file_size > _MAX_RECORDING_BYTES:
                             raise ViewcastError(f"{file}: {member.filename} is no recording.")
@@ -87,7 +88,7 @@ def _recordings(files: list[Path]) -> Iterator[tuple[str, Path, bytes]]:
                 raise ViewcastError(f"{file} cannot be read: {error}. Is it whole?") from None
 
 
-def read(files: list[Path], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
     durations = frame_seconds(files[0], time_unit) or FRAME_SECONDS
     seen = set()
     for viewer, place, text in _recordings(files):

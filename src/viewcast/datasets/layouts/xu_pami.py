@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 
@@ -11,12 +10,15 @@ from viewcast.datasets.layouts.rows import frame_seconds, make_part, pose_column
 from viewcast.errors import ViewcastError
 from viewcast.logs.conventions import Convention
 from viewcast.logs.gathering import Part
+from viewcast.storage import Location
 
 _LEFT_IS_POSITIVE = Convention("yaw-pitch", "degrees", flip=("yaw",))
 _SAMPLES_PER_FRAME = 2
+PUBLISHED_NAME = "FULLdata_per_video_frame"
+"""Nothing inside a MATLAB file says what it holds, so only this name is recognised unasked."""
 
 
-def fits(path: Path) -> bool:
+def fits(path: Location) -> bool:
     return path.suffix.lower() == ".mat"
 
 
@@ -24,20 +26,29 @@ def confirms(line: str) -> bool:
     return line.startswith("MATLAB")
 
 
-def read(files: list[Path], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+def _holds_paths(matrix: np.ndarray) -> bool:
+    """Whether it has two columns for each viewer, and more samples than columns."""
+    if matrix.ndim != 2 or matrix.dtype.kind not in "fiu":
+        return False
+    samples, columns = matrix.shape
+    return columns % 2 == 0 and samples > columns
+
+
+def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
     if find_spec("scipy") is None:
         raise ViewcastError("Reading a .mat file needs SciPy. Run: pip install scipy")
     matlab = import_module("scipy.io.matlab")
     for file in files:
         try:
-            matrices = matlab.loadmat(file)
+            with file.open("rb") as opened:
+                matrices = matlab.loadmat(opened)
         except (ValueError, OSError, NotImplementedError, matlab.MatReadError) as error:
             raise ViewcastError(f"{file} cannot be read: {error}") from None
         durations = frame_seconds(file, time_unit)
         for video, matrix in matrices.items():
             if video.startswith("__"):
                 continue
-            if matrix.ndim != 2 or matrix.shape[1] % 2 or matrix.dtype.kind not in "fiu":
+            if not _holds_paths(matrix):
                 raise ViewcastError(
                     f"{file}: {video} is not a matrix of latitude and longitude for each viewer."
                 )
