@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 import threading
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
@@ -7,6 +9,7 @@ import httpx
 import numpy as np
 import pytest
 import uvicorn
+from playwright.sync_api import expect, sync_playwright
 from websockets.sync.client import connect
 
 from viewcast.audience.catalogue import Catalogue
@@ -24,8 +27,9 @@ class Served:
         settings = Settings(**{"port": 0} | options)
         listener = running.listen(settings)
         self.port = listener.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}"
-        self._server = uvicorn.Server(running.configure(create_app(settings), log_config=None))
+        self.url = f"{'https' if settings.tls_cert else 'http'}://127.0.0.1:{self.port}"
+        config = running.configure(create_app(settings), settings, log_config=None)
+        self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],))
         self._thread.start()
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=60, verify=False)
@@ -97,3 +101,45 @@ def service(world):
     served = Served(audience=world.audience, manifests=world.manifests)
     yield served
     served.close()
+
+
+# Drawing without a GPU would take a whole core at the usual rate.
+SLOW_FRAMES = """
+    window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), 100);
+    window.cancelAnimationFrame = clearTimeout;"""
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if (program := shutil.which("chromium")) is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        flags = ["--enable-unsafe-swiftshader", "--disable-accelerated-2d-canvas"]
+        flags += ["--disable-gpu-compositing", "--no-proxy-server"]
+        flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        yield playwright.chromium.launch(executable_path=program, args=flags)
+
+
+@pytest.fixture
+def new_page(chromium):
+    """Opens pages, in none of which a script may fail."""
+    pages, errors = [], []
+
+    def open_page(**options):
+        page = chromium.new_page(**{"viewport": {"width": 480, "height": 720}} | options)
+        page.set_default_timeout(60_000)
+        page.on("pageerror", lambda error: errors.append(error))
+        page.add_init_script(SLOW_FRAMES)
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not errors
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()

@@ -11,10 +11,12 @@ import time
 from contextlib import contextmanager, suppress
 
 import httpx
+import numpy as np
 import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
+from viewcast.media.writing import write_video
 from viewcast.serving.store import AudienceStore
 
 WRITE_TOKEN = "write-token-0123456789"
@@ -22,9 +24,9 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
 
 
 @contextmanager
-def command(*options):
+def command(*options, name="serve"):
     server = subprocess.Popen(
-        [sys.executable, "-m", "viewcast", "serve", "--port", "0", *map(str, options)],
+        [sys.executable, "-m", "viewcast", name, "--port", "0", *map(str, options)],
         env=os.environ | {"VIEWCAST_WRITE_TOKEN": WRITE_TOKEN},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -54,7 +56,7 @@ def test_no_acknowledged_post_is_lost_to_kill_9(world, tmp_path):
             post(http, samples, acknowledged)
             if (acknowledged := acknowledged + 1) == 5:
                 threading.Timer(0.03, server.kill).start()
-    audience = AudienceStore(tmp_path / "s.db", writable=True).audience("a")
+    (audience,) = AudienceStore(tmp_path / "s.db", writable=True).stretches("a")
     assert 5 <= acknowledged <= audience.viewers <= acknowledged + 1
     assert audience.sums[..., 0].real.sum(axis=1) == pytest.approx(audience.viewers, abs=1e-3)
 
@@ -77,6 +79,24 @@ def test_shutdown_finishes_requests_and_tells_sockets():
         request.sendall(body[5:])
         assert request.recv(100).startswith(b"HTTP/1.1 200")
         assert (server.communicate(timeout=60)[1], server.returncode) == ("", 0)
+
+
+def test_it_stops_cleanly_while_a_browser_holds_a_video_open(tmp_path):
+    write_video(path := tmp_path / "long.mp4", [np.zeros((32, 64, 3), np.uint8)] * 5, 5)
+    padding = 200 << 20
+    with path.open("ab") as file:
+        file.write(padding.to_bytes(4) + b"free")
+        file.truncate(file.tell() + padding - 8)
+    with (
+        command("--video", path, "--model", "last-pose") as (server, http),
+        socket.create_connection(("127.0.0.1", http.base_url.port), timeout=60) as browser,
+    ):
+        page = http.get("/v1/page").json()
+        address = f"/{page['media_folder']}{page['media']['name']}"
+        browser.sendall(f"GET {address} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        assert browser.recv(100).startswith(b"HTTP/1.1 200")
+        server.terminate()
+        assert (server.communicate(timeout=9)[1], server.returncode) == ("", 0)
 
 
 def test_workers_share_posts_and_metrics_and_stop_with_their_parent(world, tmp_path, monkeypatch):
@@ -125,6 +145,9 @@ def test_bad_options_get_one_line(cli, tmp_path, monkeypatch):
             (["--store", tmp_path / "none.db"], "VIEWCAST_WRITE_TOKEN"),
             (["--manifests", tmp_path], "no manifests"),
             (["--video", tmp_path / "none.mp4"], "not a file"),
+            (["--video", tmp_path], "has no encode.json"),
+            (["--tls-key", tmp_path / "key.pem"], "--tls-cert"),
+            (["--tls-cert", tmp_path / "none.pem"], "cannot be used for HTTPS"),
         ]:
             result = cli("serve", *options)
             assert (result.code, result.err.count("\n")) == (1, 1)

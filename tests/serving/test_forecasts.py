@@ -23,6 +23,7 @@ from viewcast.serving.messages import Answer, VideoFacts
 from viewcast.serving.metrics import Metrics
 from viewcast.serving.service import Service
 from viewcast.serving.settings import Settings
+from viewcast.sphere import tiles
 
 VIDEO, OTHER = "scene-000", "scene-001"
 STILL = [{"time": 0, "yaw": 0, "pitch": 0}]
@@ -48,9 +49,9 @@ def assert_same_path(answer, forecast):
 
 def test_a_forecast_its_tiles_and_its_rungs_are_the_librarys(service, world, library):
     samples = world.samples[VIDEO][0][:40]
-    tiles = {"rows": 6, "cols": 12, "start": 9, "duration": 6}
+    span = {"rows": 6, "cols": 12, "start": 9, "duration": 6}
     segment = {"index": 10, "budget_bits": 3e6}
-    answer = service.forecast(VIDEO, samples, tiles=tiles, segment=segment, fov=[98, 83]).json()
+    answer = service.forecast(VIDEO, samples, tiles=span, segment=segment, fov=[98, 83]).json()
     Answer.model_validate(answer)
     expected = library(VIDEO, samples)
     assert_same_path(answer, expected)
@@ -273,17 +274,30 @@ def test_json_saved_by_windows_is_read(service):
     assert service.http.post("/v1/forecast", content=body.encode("utf-8-sig")).status_code == 200
 
 
-def test_grids_in_use_are_bounded(serve, monkeypatch):
-    monkeypatch.setattr(grids, "MAX_GRIDS", 2)
-    monkeypatch.setattr(grids, "_IDLE_S", 1000)
-    served = serve(model="last-pose")
+def test_players_with_many_screens_all_get_rungs_from_grids_built_once(serve, monkeypatch):
+    served, built, build = (
+        serve(model="last-pose", manifests="1000,4000", tiles=(2, 5)),
+        [],
+        tiles.TileProjector,
+    )
+    monkeypatch.setattr(tiles, "TileProjector", lambda *grid: built.append(grid) or build(*grid))
+    screens = [[width, height] for width in range(60, 120, 10) for height in range(50, 90, 10)]
+    for fov in 2 * screens:
+        answer = served.forecast("a", STILL, segment={"index": 0, "budget_bits": 2e6}, fov=fov)
+        assert np.shape(answer.json()["segment"]["rungs"]) == (2, 5)
+    assert len(screens) == 24
+    assert len(built) == 2 * len(screens)  # One for shares, and one for chances.
 
-    def status(rows):
-        return served.forecast("a", STILL, tiles={"rows": rows, "cols": 32}).status_code
 
-    assert [status(rows) for rows in (1, 2, 3, 1)] == [200, 200, 429, 200]
-    monkeypatch.setattr(grids, "_IDLE_S", 0)
-    assert status(3) == 200
+def test_the_grids_that_are_kept_are_bounded(monkeypatch):
+    monkeypatch.setattr(grids, "_MOST_TILES_KEPT", 1100)
+    cache = grids.GridCache()
+
+    async def ask():
+        return [await cache.ready(1, cols, (90, 90)) for cols in (1, 2, 1, 3)]
+
+    first, _, _, last = asyncio.run(ask())
+    assert list(cache._held) == [first, last]
 
 
 def test_one_manifest_serves_its_own_video_and_a_ladder_serves_all(serve, world):

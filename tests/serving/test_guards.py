@@ -54,6 +54,8 @@ def test_a_token_guards_all_but_health_and_the_pages_code(serve):
     right, wrong = ({"Authorization": f"Bearer {t}"} for t in (TOKEN, TOKEN[:-1]))
     statuses = [served.forecast("a", STILL, h).status_code for h in (None, wrong, right)]
     assert statuses == [401, 401, 200]
+    assert "is missing" in served.forecast("a", STILL).json()["detail"]
+    assert "is wrong" in served.forecast("a", STILL, wrong).json()["detail"]
     for path in ("/metrics", "/v1/page", "/v1/video?video=a"):
         assert [served.http.get(path, headers=h).status_code for h in (None, right)] == [401, 200]
     for path in ("/healthz", "/", "/static/viewcast.js"):
@@ -132,5 +134,5 @@ def test_an_unfinished_body_is_answered(service, monkeypatch, rest, status):
 
 
 def test_only_the_pages_own_files_are_served(service):
-    for path in ("/static/..%2Fapp.py", "/static/app.py", "/media/0", "/docs"):
+    for path in ("/static/..%2Fapp.py", "/static/app.py", "/media/0/video", "/docs"):
         assert service.http.get(path).status_code == 404

@@ -3,6 +3,7 @@ import os
 import sqlite3
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -39,6 +40,11 @@ def post(served, video, samples, key="", **fields):
     return served.http.post("/v1/viewings", json=body, headers=headers)
 
 
+def held_in(store, video=VIDEO):
+    (audience,) = store.stretches(video) or [Audience(video)]
+    return audience
+
+
 def assert_same_audience(found, expected):
     assert (found.viewers, found.first_step) == (expected.viewers, expected.first_step)
     np.testing.assert_allclose(found.sums, expected.sums, atol=1e-3)
@@ -47,31 +53,34 @@ def assert_same_audience(found, expected):
 def test_concurrent_posts_sum_as_an_audience_does_and_retries_count_once(store, world):
     random, whole = np.random.default_rng(0), world.viewings[VIDEO][0]
     cuts = [whole.cut(slice(random.integers(49), random.integers(50, 101))) for _ in range(8)]
-    cuts = [replace(cut, steps=cut.steps + random.integers(300)) for cut in cuts]
+    cuts = [
+        replace(cut, viewer=str(number), steps=cut.steps + random.integers(300))
+        for number, cut in enumerate(cuts)
+    ]
 
     def add(number):
-        return store.add(Audience(VIDEO).add([cuts[number]]), bytes([number]))[0]
+        return store.add([Audience(VIDEO).add([cuts[number]])], bytes([number]))
 
     with ThreadPoolExecutor(4) as pool:
         assert sum(pool.map(add, sorted(2 * list(range(8))))) == 8
-    assert_same_audience(store.audience(VIDEO), Audience(VIDEO).add(cuts))
+    assert_same_audience(held_in(store), Audience(VIDEO).add(cuts))
     assert list(store.stamps([VIDEO, "other"])) == [VIDEO]
 
 
 def test_no_file_keeps_a_path_or_an_earlier_sum(store, world):
     earlier = []
     for number, viewing in enumerate(world.viewings[VIDEO]):
-        earlier += [store.audience(VIDEO).sums, Audience(VIDEO).add([viewing]).sums]
-        store.add(Audience(VIDEO).add([viewing]), bytes([number]))
+        earlier += [held_in(store).sums, Audience(VIDEO).add([viewing]).sums]
+        store.add([Audience(VIDEO).add([viewing])], bytes([number]))
     assert list(store.path.parent.iterdir()) == [store.path]
     held = store.path.read_bytes()
 
     def steps_found(sums):
         return sum(step[step[:, 0].real.argmax()].tobytes() in held for step in sums)
 
-    assert steps_found(store.audience(VIDEO).sums) > 90
+    assert steps_found(held_in(store).sums) > 90
     # Where viewers were in different bands of pitch, one's terms are the whole of that band's sum.
-    final = store.audience(VIDEO).sums
+    final = held_in(store).sums
     for sums in earlier[1:]:
         bands = (np.arange(len(sums)), sums[..., 0].real.argmax(axis=1))
         changed = sums[(sums[bands] != final[bands]).any(axis=1)]
@@ -85,12 +94,12 @@ def test_receipts_are_forgotten_after_a_week(store, world, monkeypatch):
     for days, counted in [(0, True), (7, False), (8, True)]:
         monkeypatch.setattr(storing, "_today", lambda days=days: today + days)
         store.forget_old_receipts()
-        assert store.add(posted, b"receipt")[0] is counted
+        assert store.add([posted], b"receipt") is counted
 
 
 def test_a_writer_killed_halfway_leaves_the_store_as_it_was(store, world):
-    posted = Audience(VIDEO).add(world.viewings[VIDEO])
-    store.add(posted, b"1")
+    posted = Audience(VIDEO).add(world.viewings[VIDEO][:1])
+    store.add([posted], b"1")
     before = store.path.read_bytes()
     script = (
         "import os, sqlite3, sys; db = sqlite3.connect(sys.argv[1]); "
@@ -99,7 +108,7 @@ def test_a_writer_killed_halfway_leaves_the_store_as_it_was(store, world):
     )
     subprocess.run([sys.executable, "-c", script, store.path], check=False)
     assert store.path.read_bytes() != before
-    assert_same_audience(AudienceStore(store.path).audience(VIDEO), posted)
+    assert_same_audience(held_in(AudienceStore(store.path)), posted)
 
 
 def test_files_that_are_not_this_store_are_refused_and_left_alone(store, tmp_path):
@@ -170,7 +179,7 @@ def test_posts_follow_the_convention(serve, world, tmp_path, convention):
         for s, direction in zip(world.samples[VIDEO][0], viewing.directions.tolist(), strict=True)
     ]
     assert post(served, VIDEO, samples).status_code == 200
-    assert_same_audience(AudienceStore(path).audience(VIDEO), Audience(VIDEO).add([viewing]))
+    assert_same_audience(held_in(AudienceStore(path)), Audience(VIDEO).add([viewing]))
 
 
 def test_a_bad_post_changes_nothing(writer, world, tmp_path):
@@ -225,10 +234,9 @@ def test_a_post_past_the_manifests_end_is_refused_and_posts_can_be_forgotten(
     assert post(served, VIDEO, samples).json()["audience_viewers"] == 1
 
     assert post(served, "no manifest", late).status_code == 200
-    assert "viewcast forget" in post(served, "no manifest", samples).json()["detail"]
     assert "the 1 posted viewings" in cli("forget", path, "--video", "no manifest").out
     assert post(served, "no manifest", samples).json() == {"counted": True, "audience_viewers": 1}
-    assert AudienceStore(path).audience(VIDEO).viewers == 1
+    assert held_in(AudienceStore(path)).viewers == 1
     assert "no posts" in cli("forget", path, "--video", "typo").err
     assert cli("forget", tmp_path / "typo.db", "--video", VIDEO).code == 1
     assert not (tmp_path / "typo.db").exists()
@@ -248,22 +256,98 @@ def test_a_service_of_gaze_follows_and_stores_the_gaze(serve, service, world, tm
         assert socket.ask(id=1, samples=samples)["yaw"] == pytest.approx(expected, abs=0.01)
     assert "follows the gaze" in served.forecast("new", eyes).json()["detail"]
     assert post(served, VIDEO, samples).status_code == 200
-    stored = AudienceStore(tmp_path / "posts.db").audience(VIDEO)
+    stored = held_in(AudienceStore(tmp_path / "posts.db"))
     assert_same_audience(stored, Audience(VIDEO).add(world.viewings[VIDEO][:1]))
 
 
 def test_a_reader_notices_other_posts_of_the_same_count(store, world, tmp_path):
     first, second = (Audience(VIDEO).add([viewing]) for viewing in world.viewings[VIDEO][:2])
-    store.add(first, b"1")
+    store.add([first], b"1")
     store.snapshot(snapshot := tmp_path / "snapshot.db")
-    reader = videos.Videos(Settings(store=snapshot), vc.load(), Metrics())
+    reader = videos.VideoCache(Settings(store=snapshot), vc.load(), Metrics())
 
     async def follow():
         video = await reader.get(VIDEO)
         store.forget(VIDEO)
-        store.add(second, b"2")
+        store.add([second], b"2")
         store.snapshot(snapshot)
         await reader.refresh()
-        return video.scene.audience
+        return video.scene_at(0).audience
 
     assert_same_audience(asyncio.run(follow()), second)
+
+
+@pytest.mark.parametrize("stray_s", [40_000, 100_000])
+def test_a_stray_sample_costs_no_memory_and_blocks_no_post(serve, world, tmp_path, stray_s):
+    served = serve(store=tmp_path / "posts.db", write_token=WRITE_TOKEN)
+    real, newcomer = world.samples[VIDEO][0], world.samples[VIDEO][1][:30]
+    stray = {"time": stray_s, "yaw": 90, "pitch": 0}
+    post(served, "clean", real)
+    expected = served.forecast("clean", newcomer).json()["yaw"]
+    tracemalloc.start()
+    try:
+        assert post(served, "apart", [stray]).status_code == 200
+        assert post(served, "apart", real).json() == {"counted": True, "audience_viewers": 2}
+        assert post(served, "together", [*real, stray]).status_code == 200
+        answers = [served.forecast(video, newcomer).json() for video in ("apart", "together")]
+        assert tracemalloc.get_traced_memory()[1] < 20e6
+    finally:
+        tracemalloc.stop()
+    for answer in answers:
+        assert answer["yaw"] == pytest.approx(expected, abs=0.01)
+
+
+def test_each_viewer_gets_the_stretch_that_they_are_watching(serve, world, tmp_path):
+    served = serve(model="audience", store=tmp_path / "posts.db", write_token=WRITE_TOKEN)
+    yaws = {0: -100, 20_000: 30, 90_000: 140}
+    for start_s, yaw in yaws.items():
+        post(served, VIDEO, [{"time": start_s + t / 5, "yaw": yaw, "pitch": 0} for t in range(60)])
+    for start_s, yaw in yaws.items():
+        answer = served.forecast(VIDEO, [{"time": start_s + 1, "yaw": 0, "pitch": 0}]).json()
+        assert answer["yaw"][-1] == pytest.approx(yaw, abs=10)
+
+
+def test_a_looping_headset_weighs_as_one_viewer(writer, world, tmp_path):
+    receipt = post(writer, "looped", 15 * world.samples[VIDEO][0]).json()
+    assert receipt == {"counted": True, "audience_viewers": 1}
+    once = Audience("looped").add(world.viewings[VIDEO][:1])
+    assert_same_audience(held_in(AudienceStore(tmp_path / "posts.db"), "looped"), once)
+
+
+def test_a_headset_that_lies_still_is_no_viewer(writer):
+    noise = np.random.default_rng(0).normal(0, 0.02, (1500, 2)).tolist()
+    still = [{"time": t / 5, "yaw": 40 + a, "pitch": -60 + b} for t, (a, b) in enumerate(noise)]
+    assert post(writer, VIDEO, still).json() == {"counted": False, "audience_viewers": 5}
+    assert writer.metric('viewcast_posted_viewings_total{outcome="unworn"}') == 1
+
+
+def test_a_post_that_moves_as_no_head_does_is_refused(writer, world):
+    good = world.samples[VIDEO][0]
+    radians = [s | {"yaw": np.radians(s["yaw"]), "pitch": np.radians(s["pitch"])} for s in good]
+    frames = [s | {"time": number} for number, s in enumerate(good)]
+    frames = [s | {"time": s["time"] * 6} for s in frames]
+    for samples, cure in [(radians, "serve --angles radians"), (frames, "serve --time-unit")]:
+        refusal = post(writer, "new", samples)
+        assert refusal.status_code == 422
+        assert refusal.json()["detail"].startswith("samples")
+        assert cure in refusal.json()["detail"]
+        assert "viewcast import" not in refusal.json()["detail"]
+
+
+def test_a_store_cut_to_nothing_is_refused_and_left_alone(writer, world, tmp_path):
+    path, samples = tmp_path / "posts.db", world.samples[VIDEO]
+    post(writer, VIDEO, samples[0])
+    assert writer.forecast(VIDEO, samples[2]).json()["audience_viewers"] == 6
+    path.write_bytes(b"")
+    assert post(writer, VIDEO, samples[1]).status_code == 503
+    assert writer.forecast(VIDEO, samples[2]).json()["audience_viewers"] == 6
+    with pytest.raises(ViewcastError, match=r"is empty.*backup"):
+        AudienceStore(path, writable=True)
+    assert path.read_bytes() == b""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses POSIX modes")
+def test_a_snapshot_is_private_whatever_its_store_is(store, tmp_path):
+    store.path.chmod(0o644)
+    store.snapshot(tmp_path / "copy.db")
+    assert (tmp_path / "copy.db").stat().st_mode & 0o077 == 0

@@ -10,7 +10,7 @@ from viewcast.adaptation.allocation import allocate
 from viewcast.adaptation.manifest import Manifest
 from viewcast.forecasting.forecast import Forecast, Forecasts
 from viewcast.forecasting.predictor import Predictor
-from viewcast.serving.grids import Grid
+from viewcast.serving.grids import ViewGrid
 from viewcast.serving.viewers import Viewer
 from viewcast.sphere.directions import Floats
 
@@ -20,7 +20,7 @@ _DECISION_FIELDS = ("index", "rungs", "budget_bits", "bits", "rung_bits")
 
 
 class Span(NamedTuple):
-    grid: Grid
+    grid: ViewGrid
     duration_s: float
     start_s: float
 

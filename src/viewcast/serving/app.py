@@ -16,7 +16,7 @@ from pydantic_core import to_json
 from viewcast.errors import ViewcastError
 from viewcast.serving import limits, messages, stream
 from viewcast.serving.guard import Guard, check_writer, error_response, read_body
-from viewcast.serving.live_page import add_live_page
+from viewcast.serving.page import PlayerPage
 from viewcast.serving.service import Service
 from viewcast.serving.settings import Settings
 
@@ -27,15 +27,31 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
 
 
 def create_app(settings: Settings) -> FastAPI:
-    """Load all that `settings` names. The result runs under any ASGI server."""
+    """Build the service as an application for any ASGI server.
+
+    The limits on headers, pipelined requests and idle connections are then that server's to set.
+
+    Args:
+        settings: The model and the files to load, and who may call.
+
+    Returns:
+        The application. It follows changes to its files only if its lifespan is run.
+
+    Raises:
+        ViewcastError: Something that `settings` names is missing or faulty.
+    """
     service = Service(settings)
+    page = PlayerPage(service)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        following = settings.store and asyncio.create_task(service.videos.follow_store())
+        followers = [asyncio.create_task(service.videos.follow_files())]
+        if settings.store is not None:
+            followers.append(asyncio.create_task(service.videos.follow_store()))
         yield
-        if following:
-            following.cancel()
+        for follower in followers:
+            follower.cancel()
+        page.close()
 
     # FastAPI's documentation pages are off, as they load their scripts from another site.
     app = FastAPI(
@@ -47,7 +63,7 @@ def create_app(settings: Settings) -> FastAPI:
         redoc_url=None,
     )
     _add_api(app, service)
-    add_live_page(app, service)
+    page.add_routes(app)
 
     @app.exception_handler(ViewcastError)
     async def refuse(_: Request, error: ViewcastError) -> Response:

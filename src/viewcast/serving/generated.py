@@ -1,54 +1,88 @@
-"""The scene that the live page shows when it is given no video. No person was recorded."""
+"""The scene that the page plays when it is given no video. No person was recorded."""
 
-import io
-from dataclasses import replace
+import subprocess
+import sys
 from functools import cache
-from typing import Any
+from importlib.metadata import version
+from pathlib import Path
+from threading import Lock
 
 import numpy as np
 
+from viewcast.adaptation import encodes
 from viewcast.audience.sums import Audience
+from viewcast.datasets.registry import cache_folder
+from viewcast.errors import ViewcastError
+from viewcast.serving.page_media import EncodeFolder, MediaFacts
 from viewcast.serving.settings import GENERATED_ID
 from viewcast.sphere.directions import to_yaw_pitch
-from viewcast.synthetic.rendering import render_pictures
 from viewcast.synthetic.scene import Scene, generate_scenes
 from viewcast.synthetic.viewers import generate_traces, simulate_viewers
-from viewcast.traces.clock import RATE_HZ, STEP_S
+from viewcast.traces.clock import RATE_HZ
 
-_SECONDS, _VIEWERS, _SEED = 120, 40, 0
+_SECONDS, _VIEWERS, _SEED = 24, 40, 0
 
 
-def _scene() -> Scene:
+def generated_scene() -> Scene:
+    """Where its targets are, and how they sound."""
     return next(iter(generate_scenes(1, _SECONDS, _SEED).values()))
 
 
 @cache
 def generated_audience() -> Audience:
+    """Its simulated viewers."""
     traces = generate_traces(1, _VIEWERS, _SECONDS, _SEED)
     return Audience(GENERATED_ID).add(traces.viewings(traces.videos[0]))
 
 
-@cache
-def landscape_png() -> bytes:
-    from matplotlib.image import imsave
+class GeneratedScene:
+    """The scene's encode, which is made when a page first asks for it, and then kept in the cache.
 
-    picture = io.BytesIO()
-    imsave(picture, next(render_pictures(replace(_scene(), targets=()), 384, 1)), format="png")
-    return picture.getvalue()
-
-
-@cache
-def script() -> dict[str, Any]:
-    """What the page draws over the landscape, which spares the service a video encoder.
-
-    `tour` is one more simulated viewer, who is not in the audience.
+    Another process makes it, so that viewers are not held up and the service can stop at once.
     """
-    scene, targets = _scene(), []
-    for target in scene.targets:
-        start_s = target.start_s + target.hidden_s
-        path = np.transpose(target.yaw_pitch(np.arange(start_s, target.end_s, STEP_S)))
-        looks = {"radius": target.radius_deg, "hue": 360 * target.hue}
-        targets.append({"start": start_s, "path": path.round(2).tolist(), **looks})
-    yaw, pitch = to_yaw_pitch(simulate_viewers(scene, 1, np.random.default_rng(1))[0])
-    tour = np.transpose([np.unwrap(yaw, period=360), pitch]).round(2).tolist()
-    return {"duration": scene.seconds, "rate": RATE_HZ, "targets": targets, "tour": tour}
+
+    def __init__(self) -> None:
+        self._encoder: subprocess.Popen[bytes] | None = None
+        self._starting = Lock()
+
+    def describe(self) -> MediaFacts:
+        if (_folder() / encodes.INDEX).is_file():
+            fields, duration_s = EncodeFolder(_folder()).describe()
+            return MediaFacts(fields | {"tour": _tour()}, duration_s)
+        with self._starting:
+            if self._encoder is None or self._encoder.poll() == 0:
+                command = [sys.executable, "-m", "viewcast.serving.generated_encode", _folder()]
+                # In its own session, Ctrl+C does not reach it. `close` stops it.
+                self._encoder = subprocess.Popen(command, start_new_session=True)
+            elif self._encoder.returncode is not None:
+                raise ViewcastError(
+                    f"The generated scene could not be encoded into {_folder()}. "
+                    "Set VIEWCAST_CACHE to a folder that can be written."
+                )
+        return MediaFacts({"kind": "preparing"})
+
+    def find(self, name: str) -> Path | None:
+        return EncodeFolder(_folder()).find(name)
+
+    def close(self) -> None:
+        if self._encoder is not None:
+            self._encoder.terminate()
+            self._encoder.wait()
+
+
+def _folder() -> Path:
+    return cache_folder() / f"{GENERATED_ID}-{_release()}"
+
+
+@cache
+def _release() -> str:
+    return version("viewcast")
+
+
+@cache
+def _tour() -> dict[str, object]:
+    """A simulated viewer from outside the audience, whom the view follows until it is dragged."""
+    directions = simulate_viewers(generated_scene(), 1, np.random.default_rng(1))[0]
+    yaw, pitch = to_yaw_pitch(directions)
+    path = np.transpose([np.unwrap(yaw, period=360), pitch]).astype(float)
+    return {"rate_hz": RATE_HZ, "path": path.round(2).tolist()}

@@ -14,6 +14,7 @@ from viewcast.errors import ViewcastError
 from viewcast.serving.limits import BODY_TIMEOUT_S, RefusalError, status_of
 from viewcast.serving.metrics import Metrics
 from viewcast.serving.settings import Settings, is_loopback
+from viewcast.serving.wording import serve_option
 
 _TOKEN_PROTOCOL = "bearer."
 """Browsers cannot set a WebSocket's headers, so its token comes as a subprotocol, in hex."""
@@ -60,11 +61,15 @@ class Guard:
         own = origin is None or origin.partition("://")[2] == host
         if not (own or origin in settings.allow_origins or "*" in settings.allow_origins):
             raise RefusalError(
-                403, "Pages of this origin may not call the service. Name it in --allow-origin."
+                403,
+                "Pages of this origin may not call the service. "
+                f"Name it in {serve_option('allow_origin')}.",
             )
         private = path.startswith("/v1/") or path == "/metrics"
         if private and settings.token is not None and not self._holds_token(scope, headers):
-            raise RefusalError(401, "The token is missing or wrong. Send it as a Bearer token.")
+            if _offers_token(scope, headers):
+                raise RefusalError(401, "The token is wrong. Send the service's VIEWCAST_TOKEN.")
+            raise RefusalError(401, "The token is missing. Send it as a Bearer token.")
         if self._open >= settings.max_connections and path not in _UNLIMITED:
             raise RefusalError(
                 429, f"This worker has its {settings.max_connections} connections. Try again soon."
@@ -81,9 +86,11 @@ class Guard:
 
 
 def check_writer(headers: Headers, settings: Settings) -> None:
+    """Refuse a post from anyone but a backend that holds the write token."""
     if settings.store is None or settings.write_token is None:
         raise RefusalError(
-            403, "This service is read-only. Start it with --store and VIEWCAST_WRITE_TOKEN."
+            403,
+            f"The service is read-only. It needs {serve_option('store')} and VIEWCAST_WRITE_TOKEN.",
         )
     if "origin" in headers:
         raise RefusalError(
@@ -112,6 +119,7 @@ async def read_body(request: Request, most_bytes: int) -> bytes:
 
 
 def error_response(error: ViewcastError) -> JSONResponse:
+    """The HTTP answer to an error."""
     status = status_of(error)
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}.get(status)
     return JSONResponse({"detail": str(error)}, status, headers)
@@ -124,6 +132,11 @@ def _without_port(host: str) -> str:
 def _bearer(headers: Headers) -> str:
     scheme, _, token = headers.get("authorization", "").partition(" ")
     return token if scheme.lower() == "bearer" else ""
+
+
+def _offers_token(scope: Scope, headers: Headers) -> bool:
+    offers = scope.get("subprotocols", ())
+    return bool(_bearer(headers)) or any(offer.startswith(_TOKEN_PROTOCOL) for offer in offers)
 
 
 def _same(offered: str, secret: str | None) -> bool:

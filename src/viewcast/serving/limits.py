@@ -10,7 +10,17 @@ MAX_VIEWING_SAMPLES = 250_000
 MAX_STATE_CHARS = 1 << 16
 MAX_VIDEO_CHARS = 512
 MAX_ROWS, MAX_COLS = 32, 64
+MAX_HEADER_BYTES = 64 << 10
+MAX_PIPELINED_REQUESTS = 16
+MAX_UNREAD_BYTES = 1 << 20
+
+HEADER_TIMEOUT_S = 10.0
+"""From a connection's opening, or its last answer, to the end of a request's headers."""
 BODY_TIMEOUT_S = 30.0
+UNREAD_TIMEOUT_S = 30.0
+"""For a client that has stopped reading its answers."""
+DRAIN_S = 10
+"""For the requests that are in progress when the service is told to stop."""
 
 
 class RefusalError(ViewcastError):
@@ -22,4 +32,5 @@ class RefusalError(ViewcastError):
 
 
 def status_of(error: ViewcastError) -> int:
+    """The HTTP status that answers this error."""
     return error.status if isinstance(error, RefusalError) else 422

@@ -10,6 +10,7 @@ from viewcast.forecasting.forecast import DEFAULT_FOV
 from viewcast.logs.conventions import FORMS, Convention
 from viewcast.serving import limits
 from viewcast.serving.limits import RefusalError
+from viewcast.serving.wording import serve_option
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, REPLAY_JUMP_S
 
 Sample = dict[str, Any]
@@ -35,7 +36,7 @@ class TilesWanted(_Incoming):
     duration: float = Field(1.0, ge=0.001, le=60, description="Seconds.")
 
 
-class Network(_Incoming):
+class NetworkState(_Incoming):
     """What the rate controller sets a budget from."""
 
     throughput_bps: float = Field(ge=0, le=1e13, description="The mean over several seconds.")
@@ -49,7 +50,7 @@ class SegmentWanted(_Incoming):
 
     index: int = Field(ge=0, description="Counted from 0.")
     budget_bits: float | None = Field(None, ge=0, le=1e15, description="For the whole segment.")
-    network: Network | None = None
+    network: NetworkState | None = None
 
 
 class Question(_Incoming):
@@ -106,7 +107,9 @@ class Answer(BaseModel):
     segment: Decision | None = None
 
 
-class Layout(BaseModel):
+class ManifestLayout(BaseModel):
+    """How a video's manifest cuts it into tiles and segments."""
+
     rows: int
     cols: int
     segment_s: float
@@ -118,11 +121,11 @@ class Layout(BaseModel):
 class VideoFacts(BaseModel):
     video: str
     audience_viewers: int
-    manifest: Layout | None
+    manifest: ManifestLayout | None
 
 
 class Receipt(BaseModel):
-    counted: bool = Field(description="False if this post had been counted before.")
+    counted: bool = Field(description="False for a retry, and for a headset that lay unworn.")
     audience_viewers: int
 
 
@@ -171,5 +174,5 @@ def parse(message: type[_Message], text: str | bytes) -> _Message:
             most = first["ctx"]["max_length"]
             raise RefusalError(413, f"samples: over the limit of {most:,}. Send fewer.") from None
         if first["type"] == "missing" and first["loc"][-1] in _POSE_FIELDS:
-            line += ". For another form of pose, start the service with --form"
+            line += f". For another form of pose, use {serve_option('form')}"
         raise ViewcastError(f"{line}.") from None

@@ -18,6 +18,8 @@ SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
 
 class Metrics:
+    """One worker's counters, gauges and histograms."""
+
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -32,7 +34,8 @@ class Metrics:
         )
         self.refused_messages = counter("refused_messages", "WebSocket messages with an error.")
         self.viewings = counter("posted_viewings", "Posts to the store.", "outcome")
-        self.store_errors = counter("store_errors", "Failed attempts to refresh an audience.")
+        self.store_errors = counter("store_errors", "Failed attempts to read the store.")
+        self.reload_errors = counter("reload_errors", "Failed attempts to take up changed files.")
         self.sockets = Gauge(
             "viewcast_websockets",
             "Open WebSockets.",

@@ -17,26 +17,37 @@ from fastapi import FastAPI
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
-from viewcast.errors import ViewcastError
+from viewcast.errors import ViewcastError, Wording, current_wording, option, worded_by
+from viewcast.serving import limits
 from viewcast.serving.app import create_app
-from viewcast.serving.limits import MAX_MESSAGE_BYTES
+from viewcast.serving.connections import BoundedHttp, BoundedWebSocket
 from viewcast.serving.metrics import SHARED_FOLDER
 from viewcast.serving.settings import Settings
 
 _BACKLOG = 4096
-_DRAIN_S = 10
+_FILES_IF_UNLIMITED = 10_240
+"""macOS states no limit on open files, but refuses more than this."""
 
 
 def serve(settings: Settings, announce: Callable[[str], None] = print) -> None:
-    """Serve until SIGINT or SIGTERM. `announce` is given the URL once connections are taken."""
+    """Serve until SIGINT or SIGTERM.
+
+    Args:
+        settings: What to serve, where, and to whom.
+        announce: Called with the service's URL, once it takes connections.
+
+    Raises:
+        ViewcastError: A file is faulty, or the address is taken.
+    """
     _allow_many_files()
     # Built here even for several workers, so that bad input is reported once, in one line.
     app = create_app(settings)
     with listen(settings) as listener:
         host, port = listener.getsockname()[:2]
-        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        scheme = "http" if settings.tls_cert is None else "https"
+        url = f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
         if settings.workers == 1:
-            server = uvicorn.Server(configure(app))
+            server = uvicorn.Server(configure(app, settings))
             # Uvicorn repeats the signal once it has shut down, which would make that a failure.
             for stop in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
@@ -47,7 +58,8 @@ def serve(settings: Settings, announce: Callable[[str], None] = print) -> None:
         del app
         with tempfile.TemporaryDirectory(prefix="viewcast-metrics-") as folder:
             os.environ[SHARED_FOLDER] = folder
-            config = configure(partial(_worker, settings), factory=True, workers=settings.workers)
+            worker = partial(_worker, settings, current_wording())
+            config = configure(worker, settings, factory=True, workers=settings.workers)
             supervisor = Multiprocess(config, sockets=[listener])
             announce(url)
             supervisor.run()
@@ -56,6 +68,7 @@ def serve(settings: Settings, announce: Callable[[str], None] = print) -> None:
 
 
 def listen(settings: Settings) -> socket.socket:
+    """Open the listening socket, which all workers share."""
     host = "127.0.0.1" if settings.host.lower() == "localhost" else settings.host
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -63,33 +76,41 @@ def listen(settings: Settings) -> socket.socket:
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0]
         raise ViewcastError(
-            f"Cannot listen on {host}, port {settings.port}: {cause}. Change --host or --port."
+            f"Cannot listen on {host}, port {settings.port}: {cause}. "
+            f"Change {option('host')} or {option('port')}."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
-def configure(app: Any, **options: Any) -> uvicorn.Config:
+def configure(app: Any, settings: Settings, **options: Any) -> uvicorn.Config:
+    """Uvicorn's settings for the service. `options` are further arguments of its `Config`."""
     return uvicorn.Config(
         app,
+        http=BoundedHttp,
+        ws=BoundedWebSocket,
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
         backlog=_BACKLOG,
         log_level="warning",
         # An access log would say who watched what, and when.
         access_log=False,
         server_header=False,
-        ws_max_size=MAX_MESSAGE_BYTES,
+        ws_max_size=limits.MAX_MESSAGE_BYTES,
         # A compressor for each viewer would take more memory than all the rest of that viewer.
         ws_per_message_deflate=False,
-        timeout_graceful_shutdown=_DRAIN_S,
+        # Connections drop themselves first, as Uvicorn would cancel their tasks with a traceback.
+        timeout_graceful_shutdown=limits.DRAIN_S + 2,
         timeout_worker_healthcheck=30,
         **options,
     )
 
 
-def _worker(settings: Settings) -> FastAPI:
+def _worker(settings: Settings, wording: Wording) -> FastAPI:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
-        app = create_app(settings)
+        with worded_by(wording):
+            app = create_app(settings)
     except (ViewcastError, OSError) as error:
         print(f"viewcast: {error}", file=sys.stderr)
         sys.exit(STARTUP_FAILURE)
@@ -116,6 +137,6 @@ def _allow_many_files() -> None:
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        most = 10_240 if hard == resource.RLIM_INFINITY else hard
+        most = _FILES_IF_UNLIMITED if hard == resource.RLIM_INFINITY else hard
         if 0 <= soft < most:
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))

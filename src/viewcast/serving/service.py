@@ -9,21 +9,22 @@ import numpy as np
 
 from viewcast.adaptation.manifest import Manifest
 from viewcast.adaptation.rate_control import RateController, buffer_fill
-from viewcast.errors import ViewcastError
+from viewcast.errors import ViewcastError, worded_by
 from viewcast.forecasting.loading import load
 from viewcast.logs.conventions import Convention
 from viewcast.serving import limits, messages
 from viewcast.serving.answering import Job, Reply, RungRequest, Span, answer
 from viewcast.serving.batching import Batcher
-from viewcast.serving.grids import Grids
+from viewcast.serving.grids import GridCache
 from viewcast.serving.limits import RefusalError
 from viewcast.serving.messages import Question, SegmentWanted, parse, with_samples
 from viewcast.serving.metrics import Metrics
-from viewcast.serving.posting import summarise
+from viewcast.serving.posting import read_post
 from viewcast.serving.settings import Settings
 from viewcast.serving.store import StoreError
-from viewcast.serving.videos import Videos
+from viewcast.serving.videos import VideoCache
 from viewcast.serving.viewers import Viewer, gaze_as_poses
+from viewcast.serving.wording import serve_option
 from viewcast.traces.clock import MAX_MEDIA_TIME_S
 
 
@@ -32,9 +33,9 @@ class Service:
         self.settings, self.metrics = settings, Metrics()
         self.predictor = load(settings.model)
         self.predictor.allow_other_maps = settings.allow_other_maps
-        self.videos = Videos(settings, self.predictor, self.metrics)
+        self.videos = VideoCache(settings, self.predictor, self.metrics)
         self.batcher = Batcher(partial(answer, self.predictor), self.metrics)
-        self._grids = Grids()
+        self._grids = GridCache()
         self._posting = asyncio.Lock()
         convention, most = settings.convention, limits.MAX_QUESTION_SAMPLES
         self.request_model = with_samples(messages.ForecastRequest, convention, most)
@@ -61,9 +62,8 @@ class Service:
             tiles = Span(grid, wanted.duration, now if wanted.start is None else wanted.start)
         if segment := question.segment:
             if (manifest := viewer.video.manifest) is None:
-                raise RefusalError(
-                    404, f"{viewer.video.id!r} has no manifest. Add one to --manifests."
-                )
+                cure = f"Add one to {serve_option('manifests')}."
+                raise RefusalError(404, f"{viewer.video.id!r} has no manifest. {cure}")
             count = manifest.segments or int(MAX_MEDIA_TIME_S / manifest.segment_s)
             if segment.index >= count:
                 raise ViewcastError(f"segment.index: this video has segments 0 to {count - 1}.")
@@ -80,23 +80,29 @@ class Service:
     async def post(self, body: bytes, key: str) -> dict[str, Any]:
         """Returns once the viewing is on the disk, and in this worker's forecasts."""
 
-        def store() -> tuple[str, bool, int]:
+        def store() -> tuple[str, str, int]:
             post, convention = parse(self.post_model, body), self.settings.convention
             if self.settings.direction == "gaze":
                 post.samples = gaze_as_poses(convention, post.samples)
-            return post.video, *self.videos.add(*summarise(post, convention, key))
+            with worded_by(serve_option):
+                stretches, receipt = read_post(post, convention, key)
+                if not stretches:
+                    outcome = "unworn"
+                else:
+                    outcome = "counted" if self.videos.add(stretches, receipt) else "repeated"
+            return post.video, outcome, self.videos.count_viewers(post.video)
 
         try:
             # One at a time, so that posts leave the other threads, and the processor, to viewers.
             async with self._posting:
-                video, counted, viewers = await asyncio.to_thread(store)
+                video_id, outcome, viewers = await asyncio.to_thread(store)
         except StoreError as error:
             logging.getLogger("viewcast").error("%s", error)
             self.metrics.viewings.labels("failed").inc()
             raise RefusalError(503, "The store cannot be written now. Post again later.") from None
-        self.metrics.viewings.labels("counted" if counted else "repeated").inc()
-        await self.videos.refresh(only=video)
-        return {"counted": counted, "audience_viewers": viewers}
+        self.metrics.viewings.labels(outcome).inc()
+        await self.videos.refresh(only=video_id)
+        return {"counted": outcome == "counted", "audience_viewers": viewers}
 
 
 def _budget_bits(segment: SegmentWanted, manifest: Manifest) -> float:

@@ -9,15 +9,17 @@ import json
 import secrets
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from viewcast.audience.sums import MAX_SPAN_STEPS, Audience
-from viewcast.errors import ViewcastError
-from viewcast.files import StrPath, atomic_file
+from viewcast.audience.sums import Audience
+from viewcast.errors import ViewcastError, check_format_version
+from viewcast.files import StrPath, atomic_file, locked
+from viewcast.serving.stretches import join_nearby
 
 FORMAT_VERSION = 1
 RECEIPT_DAYS = 7
@@ -25,6 +27,8 @@ RECEIPT_DAYS = 7
 _APPLICATION_ID = int.from_bytes(b"VCst")
 _BLOCK_STEPS = 50
 """Sums are stored in blocks, so that a post rewrites only the part of the video that it saw."""
+_BUSY_WAIT_S = 20
+_DAY_S = 86_400
 _STEP_SHAPE = Audience().sums.shape[1:]
 _SUMS = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
@@ -45,40 +49,53 @@ class StoreError(ViewcastError):
 
 
 class AudienceStore:
-    """Safe to share between threads and processes. Each call opens the file anew, so a snapshot
-    can be replaced under a running service."""
+    """The sums of posted viewings. It is safe to share between threads and processes.
+
+    Each call opens the file anew, so a snapshot can be replaced under a running service.
+
+    Args:
+        path: The SQLite file.
+        writable: Allow posts, and start the file if there is none.
+
+    Raises:
+        StoreError: The file is missing, empty, damaged or no store.
+    """
 
     def __init__(self, path: StrPath, writable: bool = False) -> None:
         self.path, self.writable = Path(path), writable
         if writable and not self.path.exists():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.path.touch(0o600)
+            _create(self.path)
         if not self.path.is_file():
             raise StoreError(
                 f"{path} is not a store's file. `serve` starts one if VIEWCAST_WRITE_TOKEN is set."
             )
-        with self._transaction(write=writable, may_create=writable) as db:
+        with self._transaction(write=writable) as db:
             tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
         if writable and "receipts" not in tables:
             raise StoreError(
                 f"{path} is a read-only snapshot. To serve it, unset VIEWCAST_WRITE_TOKEN."
             )
 
-    def add(self, posted: Audience, receipt: bytes) -> tuple[bool, int]:
-        """Add an audience to its video's, unless this `receipt` has been seen.
+    def add(self, posted: Sequence[Audience], receipt: bytes) -> bool:
+        """Add one viewer to a video's sums, unless this receipt has been seen.
 
-        Gives whether it was added, and the video's viewers. On return, it is on the disk.
+        Args:
+            posted: The stretches that the viewer watched, in order of time.
+            receipt: A hash that a retry of the post shares.
+
+        Returns:
+            Whether the viewer was added. By then the sums are on the disk.
         """
-        video = posted.video
+        video, start, stop = posted[0].video, posted[0].steps.start, posted[-1].steps.stop
         with self._transaction(write=True) as db:
             row = db.execute("SELECT viewers, start, stop FROM videos WHERE video = ?", [video])
-            viewers, *span = row.fetchone() or (0, *span_of(posted))
+            viewers, held_start, held_stop = row.fetchone() or (0, start, stop)
             noted = db.execute("INSERT OR IGNORE INTO receipts VALUES (?, ?)", [receipt, _today()])
             if not noted.rowcount:
-                return False, viewers
-            totals = [video, viewers + posted.viewers, *joint_span(posted, *span)]
+                return False
+            totals = [video, viewers + 1, min(start, held_start), max(stop, held_stop)]
             db.execute(_WRITE_VIDEO, [secrets.randbits(62) + 1, *totals])
-            for block, sums in _blocks(posted):
+            for block, sums in chain.from_iterable(map(_blocks, posted)):
                 key = [video, block]
                 held = db.execute("SELECT sums FROM blocks WHERE video = ? AND block = ?", key)
                 for (earlier,) in held.fetchall():
@@ -88,7 +105,12 @@ class AudienceStore:
                     "ON CONFLICT (video, block) DO UPDATE SET sums = excluded.sums",
                     [*key, sums.tobytes()],
                 )
-        return True, viewers + posted.viewers
+        return True
+
+    def viewers(self, video: str) -> int:
+        """How many viewings were posted for a video."""
+        with self._transaction() as db:
+            return _viewers(db, video)
 
     def stamps(self, videos: Iterable[str]) -> dict[str, int]:
         """For each of these videos that has posts, a number that is drawn anew with each post."""
@@ -96,33 +118,31 @@ class AudienceStore:
         with self._transaction() as db:
             return dict(db.execute(query, [json.dumps(list(videos))]))
 
-    def audience(self, video: str) -> Audience:
-        audience = Audience(video)
+    def stretches(self, video: str, earlier: Audience | None = None) -> list[Audience]:
+        """A video's audience, as `stretches.join_nearby` gives it.
+
+        Args:
+            video: The video's id.
+            earlier: An audience from elsewhere, to which the posts are added.
+        """
         with self._transaction() as db:
-            row = db.execute("SELECT viewers, start, stop FROM videos WHERE video = ?", [video])
-            if (found := row.fetchone()) is None:
-                return audience
-            audience.viewers, start, stop = found
-            first, sums = _whole_blocks(start, stop)
-            for block, held in db.execute(
-                "SELECT block, sums FROM blocks WHERE video = ?", [video]
-            ):
-                sums[block - first] = _decoded(held)
-        audience.first_step = start
-        audience.sums = sums.reshape(-1, *_STEP_SHAPE)[start % _BLOCK_STEPS :][: stop - start]
-        return audience
+            posted = _viewers(db, video)
+            rows = db.execute("SELECT block, sums FROM blocks WHERE video = ?", [video]).fetchall()
+        earlier = earlier or Audience(video)
+        blocks = [_watched_part(video, block, _decoded(sums)) for block, sums in rows]
+        return join_nearby([earlier, *blocks], earlier.viewers + posted)
 
     def forget(self, video: str) -> int:
         """Delete all that was posted for a video. Gives how many viewings that was."""
         with self._transaction(write=True) as db:
-            held = db.execute("SELECT viewers FROM videos WHERE video = ?", [video]).fetchone()
-            if held is None:
+            if not (viewers := _viewers(db, video)):
                 raise ViewcastError(f"{self.path} holds no posts for {video!r}.")
             db.execute("DELETE FROM videos WHERE video = ?", [video])
             db.execute("DELETE FROM blocks WHERE video = ?", [video])
-        return int(held[0])
+        return viewers
 
     def forget_old_receipts(self) -> None:
+        """Delete the only record of single posts, once they are too old to be retried."""
         with self._transaction(write=True) as db:
             db.execute("DELETE FROM receipts WHERE day < ?", [_today() - RECEIPT_DAYS])
 
@@ -139,11 +159,10 @@ class AudienceStore:
             if not replaceable:
                 raise ViewcastError(f"{path} exists and is no snapshot. Choose another name.")
         with (
-            atomic_file(target) as staged,
+            atomic_file(target, private=True) as staged,
             closing(sqlite3.connect(staged)) as copy,
             self._transaction() as db,
         ):
-            staged.chmod(self.path.stat().st_mode | 0o600)
             for statement in _SUMS:
                 copy.execute(statement)
             copy.executemany(
@@ -155,20 +174,17 @@ class AudienceStore:
         return len(videos)
 
     @contextmanager
-    def _transaction(
-        self, write: bool = False, may_create: bool = False
-    ) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
         # Even a reader asks for write access, where it can have it, to undo a killed writer's work.
         address = f"{self.path.absolute().as_uri()}?mode=rw"
         try:
-            with closing(sqlite3.connect(address, 20, isolation_level=None, uri=True)) as db:
+            with closing(
+                sqlite3.connect(address, _BUSY_WAIT_S, isolation_level=None, uri=True)
+            ) as db:
                 db.execute("PRAGMA synchronous = EXTRA")
                 db.execute("PRAGMA secure_delete = ON")
                 db.execute(f"PRAGMA query_only = {not self.writable}")
                 db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                if may_create and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                    for statement in _SUMS + _RECEIPTS:
-                        db.execute(statement)
                 self._check_format(db)
                 yield db
                 db.execute("COMMIT")
@@ -177,38 +193,48 @@ class AudienceStore:
 
     def _check_format(self, db: sqlite3.Connection) -> None:
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            if not self.path.stat().st_size:
+                raise StoreError(
+                    f"{self.path} is empty, as no store ever is, so any posts that it held are "
+                    "lost. Put back a backup, or delete the file to start afresh."
+                )
             raise StoreError(f"{self.path} is not an audience store. Name a store or a new file.")
-        if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
-            raise StoreError(f"{self.path} has the newer format {version}. Upgrade viewcast.")
+        version = db.execute("PRAGMA user_version").fetchone()[0]
+        try:
+            check_format_version(self.path, version, FORMAT_VERSION)
+        except ViewcastError as error:
+            raise StoreError(error) from None
 
 
-def span_of(audience: Audience) -> tuple[int, int]:
-    return audience.first_step, audience.first_step + len(audience.sums)
+def _create(path: Path) -> None:
+    """A store appears with its tables, so that an empty file can only be a damaged one."""
+    with locked(path, wait=True):
+        if not path.exists():
+            with atomic_file(path, private=True) as staged, closing(sqlite3.connect(staged)) as db:
+                db.executescript(";".join(["BEGIN", *_SUMS, *_RECEIPTS, "COMMIT"]))
 
 
-def joint_span(posted: Audience, start: int, stop: int) -> tuple[int, int]:
-    """The steps that a post and its video's audience cover, if one audience can hold them."""
-    posted_start, posted_stop = span_of(posted)
-    start, stop = min(start, posted_start), max(stop, posted_stop)
-    if stop - start > MAX_SPAN_STEPS:
-        raise ViewcastError(
-            f"With this viewing, the audience of {posted.video!r} would span over 12 hours. "
-            "Is its time the video's own? If earlier posts' was not, run `viewcast forget`."
-        )
-    return start, stop
-
-
-def _whole_blocks(start: int, stop: int) -> tuple[int, np.ndarray]:
-    """The number of the first block that these steps touch, and zeros for all that they do."""
-    first, last = start // _BLOCK_STEPS, (stop - 1) // _BLOCK_STEPS
-    return first, np.zeros((last - first + 1, _BLOCK_STEPS, *_STEP_SHAPE), "<c8")
+def _viewers(db: sqlite3.Connection, video: str) -> int:
+    row = db.execute("SELECT viewers FROM videos WHERE video = ?", [video]).fetchone()
+    return int(row[0]) if row else 0
 
 
 def _blocks(audience: Audience) -> Iterator[tuple[int, np.ndarray]]:
-    first, blocks = _whole_blocks(*span_of(audience))
-    steps = blocks.reshape(-1, *_STEP_SHAPE)[audience.first_step % _BLOCK_STEPS :]
+    """The number and the sums of each block in which this audience watched."""
+    start, stop = audience.steps.start, audience.steps.stop
+    first, last = start // _BLOCK_STEPS, (stop - 1) // _BLOCK_STEPS
+    blocks = np.zeros((last - first + 1, _BLOCK_STEPS, *_STEP_SHAPE), "<c8")
+    steps = blocks.reshape(-1, *_STEP_SHAPE)[start % _BLOCK_STEPS :]
     steps[: len(audience.sums)] = audience.sums
     return ((number, sums) for number, sums in enumerate(blocks, first) if sums.any())
+
+
+def _watched_part(video: str, block: int, sums: np.ndarray) -> Audience:
+    watched = np.flatnonzero(sums[..., 0].any(axis=1))
+    part = Audience(video)
+    part.first_step = block * _BLOCK_STEPS + int(watched[0])
+    part.sums = sums[watched[0] : watched[-1] + 1]
+    return part
 
 
 def _decoded(held: bytes) -> np.ndarray:
@@ -216,4 +242,4 @@ def _decoded(held: bytes) -> np.ndarray:
 
 
 def _today() -> int:
-    return int(time.time() // 86400)
+    return int(time.time() // _DAY_S)

@@ -11,7 +11,7 @@ from viewcast.errors import ViewcastError
 from viewcast.forecasting.predictor import Predictor
 from viewcast.logs.conventions import Convention
 from viewcast.serving.messages import Sample
-from viewcast.serving.videos import Video
+from viewcast.serving.videos import ServedVideo
 from viewcast.sphere.directions import Floats, to_yaw_pitch
 
 _CHECK_BYTES = 8
@@ -26,7 +26,7 @@ class Viewer:
     def __init__(
         self,
         predictor: Predictor,
-        video: Video,
+        video: ServedVideo,
         convention: Convention,
         state: str | None = None,
         direction: str = "head",
@@ -54,7 +54,7 @@ class Viewer:
     def catch_up(self) -> None:
         """Bring the tracker up to the newest sample, and to the video's newest audience."""
         samples, self._waiting = self._waiting, []
-        self.tracker.scene, observe = self.video.scene, self.tracker.observe
+        observe = self.tracker.observe
         signature, convention = self.tracker.predictor.config.signature, self._convention
         with_roll = "roll" in signature.inputs
         gaze_field = f"gaze_{convention.fields[0]}"
@@ -74,6 +74,7 @@ class Viewer:
                 samples, times, angles.tolist(), rolls, gazes, strict=True
             ):
                 observe(time, yaw, pitch, roll=roll, gaze=gaze, clock=s.get("clock"))
+        self.tracker.scene = self.video.scene_at(self.tracker.time or 0.0)
 
     def reset(self) -> None:
         self._waiting = []
@@ -138,7 +139,7 @@ def _rolls(convention: Convention, samples: list[Sample], poses: Floats) -> list
     if convention.form == "quaternion":
         rolls = convention.quaternion_roll_deg(poses)
     else:
-        rolls = convention.roll_deg([s.get("roll") or 0 for s in samples])
+        rolls = convention.roll_deg([s.get("roll") or 0 for s in samples], poses)
     return list(map(float, rolls))
 
 

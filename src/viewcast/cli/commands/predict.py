@@ -39,7 +39,7 @@ def predict(
     if output:
         check_table_path(output)
         check_outputs([output], files_of(source, audience, content, model))
-        check_outside([output], source)
+        check_outside([output], *filter(None, [source, audience]))
     predictor = load(model)
     predictor.allow_other_maps = allow_other_maps
     table = forecast_ends(
@@ -49,7 +49,8 @@ def predict(
         ContentLibrary(content) if content else None,
     )
     if output:
-        write_table(table, output)
+        # The first step of a forecast is very nearly where that viewer looked.
+        write_table(table, output, private=True)
     else:
         echo(csv_text(table), nl=False)
 

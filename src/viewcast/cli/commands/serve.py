@@ -1,10 +1,14 @@
+"""The service's commands: serve, play, snapshot and forget."""
+
 import os
+import secrets
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from viewcast.cli import log_options
+from viewcast.cli.media_options import ProjectionOption, SurfaceOption
 from viewcast.cli.options import (
     AllowOtherMapsOption,
     AudienceOption,
@@ -13,18 +17,43 @@ from viewcast.cli.options import (
     DirectionOption,
     ModelOption,
 )
+from viewcast.cli.output import echo
 from viewcast.cli.streaming_options import (
     TilesOption,
     parse_tiles,
 )
 from viewcast.errors import require_extra
 
+if TYPE_CHECKING:
+    from viewcast.serving.settings import Settings
+
+HostOption = Annotated[str, typer.Option(help="Any address but loopback needs a token.")]
+PortOption = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+TlsCertOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Speak HTTPS with this PEM certificate, as headsets need."),
+]
+TlsKeyOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The certificate's private key, in PEM.")
+]
+TokenOption = Annotated[
+    str | None,
+    typer.Option(
+        envvar="VIEWCAST_TOKEN",
+        help="What clients must send. Prefer VIEWCAST_TOKEN, which `ps` does not show.",
+    ),
+]
+StoreArgument = Annotated[
+    Path, typer.Argument(metavar="STORE", help="The file of `serve --store`.")
+]
+
+_MADE_TOKEN_BYTES = 10
+"""Twenty hexadecimal digits, which can still be typed in a headset."""
+
 
 def serve(
-    host: Annotated[
-        str, typer.Option(help="Any address but loopback needs a token.")
-    ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    host: HostOption = "127.0.0.1",
+    port: PortOption = 8000,
     model: ModelOption = "crowd",
     audience: AudienceOption = None,
     direction: DirectionOption = Direction.HEAD,
@@ -48,25 +77,21 @@ def serve(
     yaw_offset: log_options.YawOffsetOption = 0.0,
     time_unit: log_options.TimeUnitOption = None,
     video: Annotated[
-        Path | None, typer.Option(help="A file for the live page. Default: a generated scene.")
+        Path | None,
+        typer.Option(help="An encode's folder or a file for the page. Default: a generated scene."),
     ] = None,
     video_id: Annotated[
-        str | None, typer.Option(help="That file's id. Default: its name, less the extension.")
+        str | None, typer.Option(help="That video's id. Default: the encode's, or the file's name.")
     ] = None,
-    projection: Annotated[
-        str | None, typer.Option(help="That file's layout: mono, top-bottom or side-by-side.")
-    ] = None,
+    projection: ProjectionOption = None,
+    surface: SurfaceOption = None,
     workers: Annotated[int, typer.Option(min=1, max=256, help="Processes. One a core.")] = 1,
     max_connections: Annotated[
         int, typer.Option(min=1, help="Open WebSockets and requests, for each worker.")
-    ] = 2000,
-    token: Annotated[
-        str | None,
-        typer.Option(
-            envvar="VIEWCAST_TOKEN",
-            help="What clients must send. Prefer VIEWCAST_TOKEN, which `ps` does not show.",
-        ),
-    ] = None,
+    ] = 4000,
+    token: TokenOption = None,
+    tls_cert: TlsCertOption = None,
+    tls_key: TlsKeyOption = None,
     allow_origin: Annotated[
         list[str] | None,
         typer.Option(
@@ -74,7 +99,7 @@ def serve(
         ),
     ] = None,
 ) -> None:
-    """Serve forecasts and rungs over HTTP and WebSockets, with a live page."""
+    """Serve forecasts over HTTP and WebSockets, with a player's page."""
     require_extra("serve", "The service")
     from viewcast.serving.settings import Settings
 
@@ -91,9 +116,12 @@ def serve(
         convention=log_options.convention(form, angles, axes, flip, yaw_offset, time_unit),
         video=video,
         video_id=video_id,
-        projection=projection,
+        projection=projection and projection.value,
+        surface=surface and surface.value,
         host=host,
         port=port,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
         workers=workers,
         max_connections=max_connections,
         token=token,
@@ -103,17 +131,63 @@ def serve(
     from viewcast.serving import running
 
     def announce(url: str) -> None:
-        page = f"{url}/#token=YOUR_TOKEN" if token else f"{url}/"
-        typer.echo(f"Serving {model} at {url}\nLive page: {page}")
+        echo(f"Serving {model} at {url}\nLive page: {_page_address(url, token and 'YOUR_TOKEN')}")
         if store is not None:
-            typer.echo(f"{store} is {'open to posts' if settings.write_token else 'read-only'}.")
+            echo(f"{store} is {'open to posts' if settings.write_token else 'read-only'}.")
 
     running.serve(settings, announce)
 
 
-StoreArgument = Annotated[
-    Path, typer.Argument(metavar="STORE", help="The file of `serve --store`.")
-]
+def play(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The folder that `viewcast encode` wrote.")
+    ],
+    model: ModelOption = "crowd",
+    host: Annotated[
+        str, typer.Option(help="On any address but loopback, the page gets a token.")
+    ] = "127.0.0.1",
+    port: PortOption = 8000,
+    token: TokenOption = None,
+    tls_cert: TlsCertOption = None,
+    tls_key: TlsKeyOption = None,
+) -> None:
+    """Play an encode in a browser or a headset, steered by forecasts."""
+    require_extra("serve", "Playing")
+    from viewcast.serving import running
+    from viewcast.serving.settings import Settings, is_loopback
+
+    needs_token = token is None and not is_loopback(host)
+    made_token = secrets.token_hex(_MADE_TOKEN_BYTES) if needs_token else None
+    settings = Settings(
+        model=model,
+        video=folder,
+        host=host,
+        port=port,
+        token=token or made_token,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+    )
+
+    def announce(url: str) -> None:
+        echo(f"Playing {settings.page_video} at {url}")
+        echo(f"Open {_page_address(url, made_token or (token and 'YOUR_TOKEN'))}")
+        echo(_headset_advice(settings, port=url.rpartition(":")[2]))
+
+    running.serve(settings, announce)
+
+
+def _page_address(url: str, token: str | None) -> str:
+    return f"{url}/#token={token}" if token else f"{url}/"
+
+
+def _headset_advice(settings: "Settings", port: str) -> str:
+    """Browsers offer WebXR only to pages from HTTPS or from localhost."""
+    if settings.tls_cert is not None:
+        return f"In a headset, open https://THIS_MACHINE:{port}/ by the certificate's name."
+    return (
+        f"For a headset on USB, run `adb reverse tcp:{port} tcp:{port}` and open "
+        f"http://localhost:{port}/ in it. Over Wi-Fi it needs --host, --tls-cert and --tls-key."
+    )
 
 
 def snapshot(
@@ -124,21 +198,22 @@ def snapshot(
     from viewcast.serving.store import AudienceStore
 
     videos = AudienceStore(store).snapshot(output)
-    typer.echo(f"Wrote {videos} posted audiences to {output}. Serve it with --store {output}")
+    echo(f"Wrote {videos} posted audiences to {output}. Serve it with --store {output}")
 
 
 def forget(
     store: StoreArgument, video: Annotated[str, typer.Option(help="The video's id.")]
 ) -> None:
-    """Delete one video's posted viewings for good, also under a running service."""
+    """Delete one video's posted viewings, also under a running service."""
     from viewcast.serving.store import AudienceStore
 
     AudienceStore(store)  # Refuses a mistyped path, where a writable store would begin.
     viewings = AudienceStore(store, writable=True).forget(video)
-    typer.echo(f"Deleted the {viewings:,} posted viewings of {video!r} from {store}")
+    echo(f"Deleted the {viewings:,} posted viewings of {video!r} from {store}")
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(serve)
-    app.command()(snapshot)
-    app.command()(forget)
+    app.command(epilog="Example: viewcast play streams/intro")(play)
+    app.command(epilog="Example: viewcast serve --audience audiences/ --workers 4")(serve)
+    app.command(epilog="Example: viewcast snapshot posted.db -o snapshot.db")(snapshot)
+    app.command(epilog="Example: viewcast forget posted.db --video intro")(forget)
