@@ -8,7 +8,8 @@ ONNX Script does the same, but its import takes over a second, which every `view
 pay. The operators are listed at https://onnx.ai/onnx/operators/.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -147,6 +148,30 @@ class Value:
         ]
         return self.op("Slice", *map(self.graph.integers, zip(*cuts, strict=True)))
 
+    def linear(self, function: Callable[[Any], ArrayLike], *shape: int) -> "Value":
+        """Apply a NumPy function to the last axis, as one product with a matrix.
+
+        Args:
+            function: Picks, scales, adds or shifts the numbers of one row. It must be linear, apart
+                from constants that it adds. Its result is flattened.
+            shape: That in which the function gets the row.
+        """
+        size = math.prod(shape)
+
+        def applied(row: ArrayLike) -> NDArray[np.float64]:
+            return np.ravel(function(np.reshape(row, shape))).astype(np.float64)
+
+        offset = applied(np.zeros(size))
+        matrix = np.array([applied(row) - offset for row in np.eye(size)])
+        trial = np.linspace(-3, 5, size)
+        if not np.allclose(applied(trial), trial @ matrix + offset, atol=1e-5):
+            raise ValueError(f"{function} is not linear. Write it with the graph's operators.")
+        return self @ matrix + offset if offset.any() else self @ matrix
+
+    def flat(self) -> "Value":
+        """One row for each of the first axis."""
+        return self.reshape(0, -1)
+
     def where(self, if_true: "Operand", if_false: "Operand") -> "Value":
         """Choose between two values by this condition."""
         return self.op("Where", if_true, if_false)
@@ -201,14 +226,19 @@ class Session:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3  # Errors only.
+        options.enable_mem_reuse = False  # It saves little on small tensors, and takes time.
         serialized = model.SerializeToString()
         self._session = onnxruntime.InferenceSession(serialized, options, ["CPUExecutionProvider"])
+        # The public `run` adds only checks that the runtime repeats, and microseconds count here.
+        self._run = self._session._sess.run
         self.inputs = [port.name for port in model.graph.input]
         self.outputs = [port.name for port in model.graph.output]
 
     def __call__(self, inputs: Arrays) -> Arrays:
-        """Every output by name, from exactly the graph's inputs."""
-        return dict(zip(self.outputs, self._session.run(self.outputs, inputs), strict=True))
+        """Every output by name, from at least the graph's inputs."""
+        if len(inputs) > len(self.inputs):
+            inputs = {name: inputs[name] for name in self.inputs}
+        return dict(zip(self.outputs, self._run(self.outputs, inputs, None), strict=True))
 
 
 def drop_output(model: Message, name: str) -> None:

@@ -29,7 +29,7 @@ class OnnxRunner:
                 self._encoder = Session(read_graph(encoder_beside(path)), threads)
 
     def forward(self, inputs: Arrays) -> Arrays:
-        return self._network({name: inputs[name] for name in self._network.inputs})
+        return self._network(inputs)
 
     def encode(self, maps: Arrays) -> Floats:
         return self._encoder(maps)["scene"]

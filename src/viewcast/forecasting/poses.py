@@ -4,7 +4,6 @@ import math
 from array import array
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,18 +34,6 @@ _APART_S = 100.0
 """Between two viewers on their batch's time line."""
 _BLANK_MEMORY = np.zeros(MEMORY_SHAPE, np.float32)
 _BLANK_MEMORY.flags.writeable = False
-
-
-class Recent(NamedTuple):
-    """The fields of `Observations` that come from pose buffers."""
-
-    poses: Floats
-    known: Floats
-    memory: Floats
-    new_poses: Floats
-    new_mask: Floats
-    gaze_offsets: Floats | None
-    roll_deg: Floats | None
 
 
 class PoseBuffer:
@@ -107,7 +94,9 @@ class PoseBuffer:
         """Bring the memory up to date without a forecast."""
         if self.rows and self.next_step <= self.now * RATE_HZ + _SLACK:
             seen = recent([self])
-            inputs = {"state": seen.memory, "new_poses": seen.new_poses, "new_mask": seen.new_mask}
+            inputs = {"state": seen["memory"]} | {
+                name: seen[name] for name in ("new_poses", "new_mask")
+            }
             self.keep(memory_session()(inputs)["new_state"][0])
 
     def keep(self, memory: Floats) -> None:
@@ -121,26 +110,23 @@ class PoseBuffer:
             kept += WIDTH
         del rows[:kept]
 
-    def plan(self, end_s: float) -> tuple[float, ...]:
-        """What to read, on a time line that has the newest pose at `end_s`.
+    def plan(self, shift_s: float) -> tuple[int, int, tuple[float, float, float, float]]:
+        """What to read.
 
         Returns:
-            The last and first times of the history; the same of the grid; the clock's shift; and
-            the counts of known steps and of steps that the memory has yet to take in.
+            The counts of known steps and of steps that the memory has yet to take in. Then, moved
+            by `shift_s`, the last times of the history and of the grid, and their first times.
         """
-        now, began = self.now, self.began
-        shift, oldest = end_s - now, self.rows[0]
+        now, began, oldest = self.now, self.began, self.rows[0]
         known = min(int((now - began) * RATE_HZ + _SLACK) + 1, HISTORY_STEPS)
         newest_step = math.floor(now * RATE_HZ + _SLACK)
-        return (
-            end_s,
-            max(now + (1 - known) * STEP_S, oldest) + shift,
-            min(newest_step * STEP_S, now) + shift,
-            max(math.ceil(began * RATE_HZ - _SLACK) * STEP_S, oldest) + shift,
-            shift,
-            known,
-            newest_step - self.next_step + 1,
+        bounds = (
+            now + shift_s,
+            min(newest_step * STEP_S, now) + shift_s,
+            max(now + (1 - known) * STEP_S, oldest) + shift_s,
+            max(math.ceil(began * RATE_HZ - _SLACK) * STEP_S, oldest) + shift_s,
         )
+        return known, newest_step - self.next_step + 1, bounds
 
     def _begin(self, clock: float, direction: tuple[float, ...]) -> None:
         paused = bool(self.rows) and -REPLAY_JUMP_S <= clock - self.now <= 0
@@ -192,53 +178,60 @@ class PoseBuffer:
 
 def recent(
     buffers: Sequence[PoseBuffer], with_gaze: bool = False, with_roll: bool = False
-) -> Recent:
+) -> dict[str, Floats]:
     """Each buffer's last 3 s at 5 Hz, ending on its newest pose, and what its memory lacks.
 
-    Gaze is None, even if asked for, when no buffer holds any.
+    Returns:
+        Fields of `Observations`. Gaze is left out, even if asked for, when no buffer holds any.
     """
-    # As complex numbers, two angles are interpolated in one call.
+    # A lone forecast's time goes mostly by its count of NumPy calls. So two angles are interpolated
+    # at once as a complex number, and each buffer's own sums are plain Python.
     stored = np.frombuffer(b"".join([buffer.rows for buffer in buffers]), np.complex128)
-    clock_and_roll, angles, gaze = stored[0::3], stored[1::3], stored[2::3]
-    # NumPy's cost per call outweighs its speed here, so each buffer's own sums are plain Python.
-    planned = [buffer.plan(row * _APART_S) for row, buffer in enumerate(buffers)]
-    plans, new_steps = np.array(planned), max(1, *[int(plan[-1]) for plan in planned])
-
-    # Laid end to end on one time line, all viewers are searched and interpolated at once.
-    line = clock_and_roll.real + plans[:, 4].repeat([len(b.rows) // WIDTH for b in buffers])
-    last_column, first_column, ago_s, age = _layout(new_steps)
-    times = np.maximum(plans.take(last_column, 1) - ago_s, plans.take(first_column, 1))
+    clock_and_roll, angles = stored[0::3], stored[1::3]
+    if len(buffers) == 1:
+        line, plans = clock_and_roll.real, [buffers[0].plan(0.0)]
+    else:
+        # Laid end to end on one time line, all viewers are searched and interpolated at once.
+        shifts = [row * _APART_S - buffer.now for row, buffer in enumerate(buffers)]
+        line = clock_and_roll.real + np.repeat(shifts, [len(b.rows) // WIDTH for b in buffers])
+        plans = list(map(PoseBuffer.plan, buffers, shifts))
+    known, new_steps, bounds = zip(*plans, strict=True)
+    most_new_steps = max(*new_steps, 1)
+    columns, ago_s, masks = _layout(most_new_steps)
+    last_and_first = np.array(bounds).take(columns, 1)
+    times = np.maximum(last_and_first[:, 0] - ago_s, last_and_first[:, 1])
     poses = _pairs(np.interp(times, line, angles))
 
-    gaze_offsets = roll_deg = None
-    if with_gaze and np.count_nonzero(gaze):
-        gaze_offsets = _pairs(np.interp(times[:, :HISTORY_STEPS], line, gaze))
+    fields = {
+        "poses": poses[:, :HISTORY_STEPS],
+        "known": np.array(known, np.float32)[:, None],
+        "memory": np.array([buffer.memory for buffer in buffers]),
+        "new_poses": poses[:, HISTORY_STEPS:].reshape(-1, most_new_steps, 4),
+        "new_mask": masks.take(new_steps, 0, mode="clip"),
+    }
+    if with_gaze and len((gaze := stored[2::3]).nonzero()[0]):
+        fields["gaze_offsets"] = _pairs(np.interp(times[:, :HISTORY_STEPS], line, gaze))
     if with_roll:
-        rolls = np.unwrap(clock_and_roll.imag, period=360)
-        roll_deg = wrap_deg(np.interp(times[:, :HISTORY_STEPS], line, rolls)).astype(np.float32)
-    return Recent(
-        poses[:, :HISTORY_STEPS],
-        plans[:, 5:6].astype(np.float32),
-        np.array([buffer.memory for buffer in buffers]),
-        poses[:, HISTORY_STEPS:].reshape(len(buffers), new_steps, 4),
-        (age < plans[:, 6:, None]).astype(np.float32),
-        gaze_offsets,
-        roll_deg,
-    )
+        rolls = np.interp(
+            times[:, :HISTORY_STEPS], line, np.unwrap(clock_and_roll.imag, period=360)
+        )
+        fields["roll_deg"] = wrap_deg(rolls).astype(np.float32)
+    return fields
 
 
 @cache
-def _layout(new_steps: int) -> tuple[Ints, Ints, Floats, Floats]:
+def _layout(new_steps: int) -> tuple[Ints, Floats, Floats]:
     """The times to read: the history's, then each new step and the one before it.
 
     Returns:
-        For each time, the columns of a plan that hold its last and first bounds, and its seconds
-        before the last. Then each new step's age in steps, (new_steps, 1).
+        For each time, the places of its last and first bounds in a plan, (2, times), and its
+        seconds before the last. Then the mask for each count of real steps, which come last.
     """
-    age = np.arange(new_steps, dtype=float)[::-1, None]
+    age = np.arange(new_steps)[::-1, None]
     steps_ago = np.concatenate([np.arange(HISTORY_STEPS)[::-1], (age + np.arange(2)).ravel()])
-    last_column = np.repeat([0, 2], [HISTORY_STEPS, 2 * new_steps])
-    return last_column, last_column + 1, steps_ago * STEP_S, age
+    columns = np.repeat([[0, 1], [2, 3]], [HISTORY_STEPS, 2 * new_steps], axis=1)
+    masks = age < np.arange(new_steps + 1)[:, None, None]
+    return columns, steps_ago[None] * STEP_S, masks.astype(np.float32)
 
 
 def _pairs(angles: NDArray[np.complex128]) -> Floats:

@@ -157,17 +157,13 @@ def gather(
         steps.append(int(tracker._time * RATE_HZ + 0.5))
         speeds.append(tracker._speed)
         groups.setdefault(tracker.scene, []).append(row)
-    poses, known, memory, new_poses, new_mask, gaze, roll_deg = recent(
-        buffers, with_gaze, with_roll
-    )
     scenes: list[tuple[Scene, Ints | slice]] = [
         (scene, np.array(rows) if len(groups) > 1 else slice(None))
         for scene, rows in groups.items()
     ]
     speed = None if speeds.count(1.0) == len(speeds) else np.array(speeds)
-    seen = Observations(
-        poses, known, memory, new_poses, new_mask, np.array(steps), scenes, speed, gaze, roll_deg
-    )
+    fields = recent(buffers, with_gaze, with_roll)
+    seen = Observations(step=np.array(steps), scenes=scenes, speed=speed, **fields)
     return seen, np.array(times)
 
 

@@ -47,9 +47,8 @@ def forecast_graph(signature: Signature, network: Message, grid: Tiling | None =
     graph = GraphBuilder()
     viewer = _viewer(graph)
     outputs = graph.embed(network, feature_set(signature.features).build(viewer))
-    forecast = _in_video_frame(
-        outputs, viewer.heading_deg, signature.frame, signature.pitch_leeway_deg
-    )
+    heading_deg = viewer.history[:, -1:, :1]
+    forecast = _in_video_frame(outputs, heading_deg, signature.frame, signature.pitch_leeway_deg)
     graph.output("path", forecast["path"], "n", HORIZON_STEPS, 2)
     graph.output("mixture", forecast["mixture"], "n", len(Mixture._fields), HORIZON_STEPS, "blobs")
     if "candidates" in outputs:
@@ -95,7 +94,7 @@ def forecast_session(frame: str, pitch_leeway_deg: float | None, has_mixture: bo
     if has_mixture:
         shape = ("n", len(Mixture._fields), HORIZON_STEPS, "blobs")
         outputs["mixture"] = graph.input("raw_mixture", *shape)
-    heading_deg = graph.input("heading_deg", "n", 1)
+    heading_deg = graph.input("heading_deg", "n", 1, 1)
     return Session(graph.model(**_in_video_frame(outputs, heading_deg, frame, pitch_leeway_deg)))
 
 
@@ -113,16 +112,16 @@ def _in_video_frame(
     outputs: Mapping[str, Value], heading_deg: Value, frame: str, pitch_leeway_deg: float | None
 ) -> dict[str, Value]:
     """A network's path as (n, 25, 2) yaws and pitches, and its mixture if it has one."""
-    yaw, pitch = to_yaw_pitch(outputs["path"])
+    yaw, pitch = to_yaw_pitch(*outputs["path"].transpose(0, 2, 1).split(1, 1, 1, axis=1))
     mixture = outputs.get("mixture")
     if mixture is not None and pitch_leeway_deg is not None:
         weights, pitches = mixture[:, :1], mixture[:, 2:3]
-        expected = (weights * pitches).sum(axis=3).reshape(-1, HORIZON_STEPS, 1)
+        expected = (weights * pitches).op("ReduceSum", mixture.graph.integers([3]), keepdims=0)
         held = expected + (pitch - expected).clip(-pitch_leeway_deg, pitch_leeway_deg)
         pitch = held.clip(-90, 90)
     if frame == "viewer":
-        yaw = yaw + heading_deg.reshape(-1, 1, 1)
+        yaw = yaw + heading_deg
         if mixture is not None:
             mixture = mixture + (heading_deg * _YAW_FIELD).reshape(0, -1, 1, 1)
-    path = concat([wrap_deg(yaw), pitch], axis=2)
+    path = concat([wrap_deg(yaw), pitch], axis=1).transpose(0, 2, 1)
     return {"path": path} if mixture is None else {"path": path, "mixture": mixture}

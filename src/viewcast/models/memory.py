@@ -9,7 +9,12 @@ import numpy as np
 
 from viewcast.onnx_graphs import GraphBuilder, Session, Value, concat
 from viewcast.sphere.directions import Floats, Ints
-from viewcast.sphere.graph_directions import from_yaw_pitch, harmonics
+from viewcast.sphere.graph_directions import (
+    DIRECTION_WAVES,
+    direction_from_waves,
+    direction_phases,
+    harmonic_phases,
+)
 from viewcast.sphere.harmonics import ORDERS
 
 DECAYS = np.array([0.95, 0.99, 0.998], np.float32)
@@ -20,6 +25,8 @@ YAW_NUMBERS = 2 * len(ORDERS)
 HABITS = ("height", "height squared", "turn to the right", "speed", "root of speed")
 MEMORY_SHAPE = (len(DECAYS), YAW_NUMBERS + len(HABITS))
 
+_WAVE_COUNTS = (YAW_NUMBERS, 2 * DIRECTION_WAVES, 4, 1)
+"""Of the parts of `_phases`."""
 _BLOCK_STEPS = 32
 _LAGS = np.arange(_BLOCK_STEPS)[:, None, None] - np.arange(_BLOCK_STEPS)
 _WITHIN_BLOCK = (DECAYS[:, None] ** _LAGS * (_LAGS >= 0)).astype(np.float32)
@@ -30,13 +37,37 @@ _FADES = DECAYS[:, None] ** np.arange(_BLOCK_STEPS + 1, dtype=np.float32)[:, Non
 
 def step_numbers(poses: Value) -> Value:
     """(n, k, 23): what steps add, from (n, k, 4) yaws and pitches, then those a step earlier."""
-    now, before = poses.split(2, 2)
-    direction, earlier = from_yaw_pitch(now), from_yaw_pitch(before)
-    height = direction[:, :, 2:]
-    # The upward part of a cross product: x times the earlier y, less y times the earlier x.
-    turn = (direction * (earlier @ [[0, 1, 0], [1, 0, 0], [0, 0, 0]])) @ [[1], [-1], [0]]
-    speed = (direction - earlier).length()
-    return concat([harmonics(now[:, :, :1]), height, height * height, turn, speed, speed.sqrt()], 2)
+    waves = poses.linear(_phases, 2, 2).op("Cos")
+    of_pose, move = waves.linear(_from_waves, sum(_WAVE_COUNTS)).split(MEMORY_SHAPE[1] - 2, 3)
+    speed = move.length()
+    return concat([of_pose, speed, speed.sqrt()], axis=2)
+
+
+def _phases(poses: Floats) -> Floats:
+    """Of the waves of which all but the speed are sums, from a pose and the one before it."""
+    (yaw, pitch), (earlier_yaw, earlier_pitch) = poses
+    # The turn is sin(yaw - earlier yaw) × cos(pitch) × cos(earlier pitch).
+    turn = [
+        yaw - earlier_yaw - 90 + a + b
+        for a in (pitch, -pitch)
+        for b in (earlier_pitch, -earlier_pitch)
+    ]
+    return np.concatenate(
+        [harmonic_phases(yaw), direction_phases(poses).ravel(), np.radians([*turn, 2 * pitch])]
+    )
+
+
+def _from_waves(waves: Floats) -> Floats:
+    """The harmonics, the height, its square and the turn; and then the move as a vector."""
+    harmonics, of_directions, of_turn, of_twice_pitch = np.split(
+        waves, np.cumsum(_WAVE_COUNTS[:-1])
+    )
+    direction, earlier = direction_from_waves(of_directions.reshape(2, -1))
+    # The first harmonic is 1, and stands in for a constant, which would take a node of its own.
+    height_squared = (harmonics[0] - of_twice_pitch[0]) / 2
+    return np.array(
+        [*harmonics, direction[2], height_squared, of_turn.mean(), *(direction - earlier)]
+    )
 
 
 def remember(graph: GraphBuilder) -> Value:

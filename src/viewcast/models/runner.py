@@ -79,7 +79,7 @@ class NetworkModel:
         finish = forecast_session(
             self.signature.frame, self.signature.pitch_leeway_deg, "mixture" in outputs
         )
-        outputs |= finish(raw | {"heading_deg": observations.poses[:, -1, :1]})
+        outputs |= finish(raw | {"heading_deg": observations.poses[:, -1:, :1]})
         return self._prediction(outputs, observations)
 
     def _prediction(self, outputs: Arrays, observations: Observations) -> Prediction:

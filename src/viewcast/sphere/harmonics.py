@@ -32,25 +32,18 @@ def harmonics(yaw_rad: Floats) -> Complexes:
 def on_ring(sums: Complexes, points: int, first_deg: float = 0.0) -> Floats:
     """Smooth the summed yaws and evaluate them at evenly spaced yaws. The mean is the count."""
     pairs = np.ascontiguousarray(sums, np.complex64).view(np.float32)
-    ring: Floats = pairs.reshape(-1, pairs.shape[-1]) @ _ring_basis(points, first_deg)
+    ring: Floats = pairs.reshape(-1, pairs.shape[-1]) @ ring_basis(points, first_deg)
     return ring.reshape(*sums.shape[:-1], points)
 
 
 @cache
-def _ring_basis(points: int, first_deg: float) -> Floats:
-    orders, phases, gains = ring_waves(points)
-    basis: Floats = np.cos(np.radians(first_deg) * orders + phases) * gains
-    return basis.astype(np.float32).reshape(-1, points)
-
-
-@cache
-def ring_waves(points: int) -> tuple[Floats, ...]:
-    """The order, phase and gain of the wave by which each of 18 sums adds to each point."""
+def ring_basis(points: int, first_deg: float = 0.0) -> Floats:
+    """(18, points): takes harmonics, as pairs of floats, to `on_ring`."""
     # The Fejér-Korovkin kernel: the narrowest of this order that is nowhere negative (σ = 18°).
     window = np.sin(np.pi * (ORDERS + 1) / (len(ORDERS) + 1))
     gains = np.correlate(window, window, "full")[len(ORDERS) - 1 :] / (window @ window)
     gains[1:] *= 2
-    yaws = np.arange(points) * 2 * np.pi / points
-    phases = (np.outer(ORDERS.repeat(2), yaws) - PAIRED_DELAYS[:, None]) % (2 * np.pi)
-    waves = (ORDERS.repeat(2 * points), phases.ravel(), gains.repeat(2 * points))
-    return tuple(part.astype(np.float32) for part in waves)
+    yaws = np.radians(first_deg + np.arange(points) * 360 / points)
+    waves = np.cos(np.outer(PAIRED_ORDERS, yaws) - PAIRED_DELAYS[:, None])
+    basis: Floats = (gains.repeat(2)[:, None] * waves).astype(np.float32)
+    return basis

@@ -24,8 +24,6 @@ _LEVELS_PER_OCTAVE = 4
 _SPREADS = 2 ** (np.arange(25) / _LEVELS_PER_OCTAVE)
 _ANGLES = wrap_deg(np.arange(360.0))[:, None, None]
 """The tables have a row for each whole degree and spread. An index wraps as its angle does."""
-_WHOLE_TURNS_DEG = 3600
-"""Added to an angle, to make it positive."""
 _CHUNK_BLOBS = 3200
 """The most at a time, whose working arrays stay in the processor's cache."""
 
@@ -90,7 +88,9 @@ def project_in_graph(mixtures: Value, tiling: Tiling, measure: Measure) -> Value
     graph, cells = mixtures.graph, _Cells.of(tiling)
     small = {name: graph.constant(table) for name, table in _grid_tables(tiling, measure).items()}
     by_yaw = _yaw_table(graph, cells.sectors, cells.cols)
-    return _project(mixtures, cells.sectors, by_yaw, _pitch_table(graph, cells.bands), **small)
+    return _project(
+        mixtures, (cells.sectors, cells.bands), by_yaw, _pitch_table(graph, cells.bands), **small
+    )
 
 
 _HELD: WeakValueDictionary[tuple[Tiling, Measure], TileProjector] = WeakValueDictionary()
@@ -109,7 +109,7 @@ def _session(sectors: int, bands: int) -> Session:
     graph = GraphBuilder()
     tiles = _project(
         graph.input("mixtures", "n", len(Mixture._fields), "steps", "blobs"),
-        sectors,
+        (sectors, bands),
         graph.input("by_yaw", "angles and spreads", sectors),
         graph.input("by_pitch", "angles and spreads", bands),
         graph.input("effects", sectors, bands, "rows"),
@@ -119,21 +119,28 @@ def _session(sectors: int, bands: int) -> Session:
 
 
 def _project(
-    mixtures: Value, sectors: int, by_yaw: Value, by_pitch: Value, effects: Value, to_columns: Value
+    mixtures: Value,
+    cells_shape: tuple[int, int],
+    by_yaw: Value,
+    by_pitch: Value,
+    effects: Value,
+    to_columns: Value,
 ) -> Value:
     weight, angles, spreads = mixtures.split(1, 2, 2, axis=1)
-    degree = (angles + (_WHOLE_TURNS_DEG + 0.5)).op("Floor")
+    degree = (angles + 0.5).op("Floor")
+    degree = degree - ((degree + 0.5) / 360).op("Floor") * 360
     level = spreads.op("Log") * (_LEVELS_PER_OCTAVE / math.log(2)) + 0.5
     row = (degree * len(_SPREADS) + level.clip(0, len(_SPREADS) - 1)).to_index()
-    table_rows = mixtures.graph.constant(len(_ANGLES) * len(_SPREADS), np.int32)
-    yaw_row, pitch_row = row.op("Mod", table_rows).split(1, 1, axis=1)
+    # Only a mixture that is not finite can miss the tables.
+    ends = (mixtures.graph.constant(end, np.int32) for end in (0, len(_ANGLES) * len(_SPREADS) - 1))
+    yaw_row, pitch_row = row.op("Clip", *ends).split(1, 1, axis=1)
 
     # Both are (n, 1, steps, blobs, ...), so their product sums over the blobs.
     waves = by_yaw.op("Gather", yaw_row)
     bands = by_pitch.op("Gather", pitch_row) * weight.reshape(0, 0, 0, 0, 1)
     cells = waves.transpose(0, 1, 2, 4, 3) @ bands
-    by_wave = cells.op("Flatten", axis=3).reshape(0, sectors, -1).transpose(1, 0, 2)
-    by_row = (by_wave @ effects).reshape(sectors, -1)
+    by_wave = cells.reshape(-1, *cells_shape).transpose(1, 0, 2)
+    by_row = (by_wave @ effects).flat()
     return by_row.op("Gemm", to_columns, transA=1).clip(0, 1)
 
 

@@ -26,7 +26,7 @@ def totals_until(audience: Audience, steps: Ints) -> Floats:
 
 def audience_slices(observations: Observations) -> Floats:
     """(n, 13, 54): the graph's input `audience`."""
-    slices = np.zeros((len(observations), *SLICE_SHAPE), np.float32)
+    slices = np.zeros((len(observations.step), *SLICE_SHAPE), np.float32)
     for scene, rows, steps in observations.media_steps(EDGES):
         if scene.audience is not None:
             # Hours of totals need doubles, so they are subtracted here and not in the graph.

@@ -20,14 +20,21 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from viewcast.audience.sums import COUNT, PITCH, PITCH_SQUARED
 from viewcast.errors import ViewcastError
 from viewcast.models.crowd.audience_slice import CHANNELS, EDGES
-from viewcast.models.memory import DECAYS, HABITS, YAW_NUMBERS
+from viewcast.models.memory import DECAYS, HABITS, MEMORY_SHAPE, YAW_NUMBERS
 from viewcast.onnx_graphs import Value, concat
 from viewcast.sphere.directions import Floats
-from viewcast.sphere.graph_directions import from_yaw_pitch, on_ring
+from viewcast.sphere.graph_directions import (
+    DIRECTION_WAVES,
+    direction_from_waves,
+    direction_phases,
+    harmonic_phases,
+    on_ring,
+)
 from viewcast.traces.clock import HISTORY_STEPS
 
 RING = 24
@@ -71,25 +78,26 @@ class Viewer:
     audience: Value
     """(n, 13, 54): see `audience_slice`."""
 
-    @cached_property
-    def heading_deg(self) -> Value:
-        """(n, 1): the present yaw."""
-        return self.history[:, -1:, :1].reshape(-1, 1)
+    def from_history(self, function: Callable[[Floats], ArrayLike]) -> Value:
+        """A linear function of one viewer's (15, 2) yaws and pitches in the video's frame."""
+        return self._flat_history.linear(function, HISTORY_STEPS, 2)
 
-    @cached_property
-    def turned_history(self) -> Value:
-        """(n, 15, 2): the history in the viewer's frame."""
-        return self.history - self.history[:, -1:] * [1, 0]
+    def from_directions(self, function: Callable[[Floats, Floats], ArrayLike]) -> Value:
+        """A linear function of the head's (15, 3) and the eyes' (4, 3) turned unit vectors."""
 
-    @cached_property
-    def directions(self) -> Value:
-        """(n, 15, 3): the same as unit vectors."""
-        return from_yaw_pitch(self.turned_history)
+        def from_waves(waves: Floats) -> ArrayLike:
+            return function(*np.split(direction_from_waves(waves), [HISTORY_STEPS]))
+
+        return self._waves.linear(from_waves, HISTORY_STEPS + GAZE_STEPS, DIRECTION_WAVES)
+
+    def from_memory(self, function: Callable[[Floats], ArrayLike]) -> Value:
+        """A linear function of one viewer's (3, 23) memories."""
+        return self._flat_memory.linear(function, *MEMORY_SHAPE)
 
     @cached_property
     def sums(self) -> Value:
         """(n, rows, 18): harmonics of yaw, counted in viewers. The rows are `_sums_matrix`'s."""
-        is_alone = self.audience[:, :, :1].sum(axis=1) < 0.5
+        is_alone = self.audience.op("ReduceMax", self.audience.graph.integers([1, 2])) < 0.5
         parts = [
             self.memory[:, :, :YAW_NUMBERS],
             is_alone.where(_FRONT_VIEWERS, 0),
@@ -104,9 +112,33 @@ class Viewer:
 
     @cached_property
     def rings(self) -> list[Value]:
-        """Each (n, rows, 24): the sources' viewers, the pitch sums, and those sums' viewers."""
-        by_yaw = on_ring(self.sums, self.heading_deg, RING)
-        return by_yaw.split(len(_SOURCES), _PITCH_ROWS, _PITCH_ROWS, axis=1)
+        """Each (n, rows, 24): the sources' viewers, the pitch sums, and those sums' viewers.
+
+        The viewers include the imagined ones.
+        """
+        heading = self.from_history(lambda poses: harmonic_phases(poses[-1, 0])).op("Cos")
+        rows = (len(_SOURCES), _PITCH_ROWS, _PITCH_ROWS)
+        priors = np.repeat([_DENSITY_PRIOR_VIEWERS, 0, _PITCH_PRIOR_VIEWERS], rows)
+        by_yaw = on_ring(self.sums, heading, RING) + np.outer(priors, np.ones(RING))
+        return by_yaw.split(*rows, axis=1)
+
+    @cached_property
+    def _flat_history(self) -> Value:
+        return self.history.flat()
+
+    @cached_property
+    def _flat_memory(self) -> Value:
+        return self.memory.flat()
+
+    @cached_property
+    def _waves(self) -> Value:
+        def phases(angles: Floats) -> Floats:
+            head, gaze = np.split(angles, [HISTORY_STEPS])
+            turned = head - [head[-1, 0], 0]
+            return direction_phases(np.concatenate([turned, turned[-GAZE_STEPS:] + gaze]))
+
+        angles = concat([self.history, self.gaze], axis=1).flat()
+        return angles.linear(phases, HISTORY_STEPS + GAZE_STEPS, 2).op("Cos")
 
 
 def _sums_matrix() -> Floats:
@@ -132,14 +164,12 @@ def _sums_matrix() -> Floats:
 
 def _directions(viewer: Viewer) -> Value:
     """Where the head pointed at each step of the last 3 s."""
-    return viewer.directions.reshape(0, -1)
+    return viewer.from_directions(lambda head, eyes: head)
 
 
 def _moves(viewer: Viewer) -> Value:
     """How it moved from each of those steps to the next. Fast moves are compressed."""
-    numbers = 3 * HISTORY_STEPS
-    later_less_earlier = np.eye(numbers, numbers - 3, k=-3) - np.eye(numbers, numbers - 3)
-    return (_directions(viewer) @ (_MOVE_GAIN * later_less_earlier)).op("Asinh")
+    return viewer.from_directions(lambda head, eyes: _MOVE_GAIN * np.diff(head, axis=0)).op("Asinh")
 
 
 def _known(viewer: Viewer) -> Value:
@@ -149,34 +179,35 @@ def _known(viewer: Viewer) -> Value:
 
 def _glances(viewer: Viewer) -> Value:
     """How far the eyes led the head, to the left and upward."""
-    eyes = from_yaw_pitch(viewer.turned_history[:, -GAZE_STEPS:] + viewer.gaze)
-    lead = eyes - viewer.directions[:, -GAZE_STEPS:]
-    return (lead @ (_GLANCE_GAIN * np.eye(3)[:, 1:])).reshape(0, -1)
+    return viewer.from_directions(
+        lambda head, eyes: _GLANCE_GAIN * (eyes - head[-GAZE_STEPS:])[:, 1:]
+    )
 
 
 def _habits(viewer: Viewer) -> Value:
     """Each memory's mean height, turn and speed."""
-    steps, sums = viewer.memory[:, :, :1], viewer.memory[:, :, YAW_NUMBERS:]
-    return (sums / (steps + _HABIT_PRIOR_STEPS) * _HABIT_GAINS).reshape(0, -1)
+    sums = viewer.from_memory(lambda memory: memory[:, YAW_NUMBERS:] * _HABIT_GAINS)
+    steps = viewer.from_memory(lambda memory: memory[:, 0].repeat(len(HABITS)) + _HABIT_PRIOR_STEPS)
+    return sums / steps
 
 
 def _sizes(viewer: Viewer) -> Value:
     """How much stands behind each density, from 0 to 1."""
-    return (viewer.sizes / (viewer.sizes + _HALF_SIZES)).reshape(0, -1)
+    return (viewer.sizes / (viewer.sizes + _HALF_SIZES)).flat()
 
 
 def _densities(viewer: Viewer) -> Value:
     """The logarithm of how much more than evenly each source looked at each yaw."""
     viewers, _, _ = viewer.rings
     # Only a coarse audience or a forged state makes a count negative.
-    viewers = (viewers + _DENSITY_PRIOR_VIEWERS).op("Abs")
+    viewers = viewers.op("Abs")
     return (viewers / (viewer.sizes + _DENSITY_PRIOR_VIEWERS) + _LEAST_DENSITY).op("Log")
 
 
 def _pitches(viewer: Viewer) -> Value:
     """The audience's mean pitch at each yaw in four windows, and then its mean square."""
     _, sums, viewers = viewer.rings
-    return sums / (viewers + _PITCH_PRIOR_VIEWERS).clip(1)
+    return sums / viewers.clip(1)
 
 
 class Block(NamedTuple):

@@ -74,6 +74,8 @@ class Crowd(Network):
     pitch_carry: Tensor
     reach: Tensor
     blend: Tensor
+    hold_path: Tensor
+    blend_path: Tensor
 
     def __init__(
         self,
@@ -139,6 +141,9 @@ class Crowd(Network):
             "pitch_carry": carry,
             "reach": reach,
             "blend": _between_knots(),
+            # These act on flat paths, as one large product is far quicker than many small ones.
+            "hold_path": torch.eye(3).repeat(1, HORIZON_STEPS),
+            "blend_path": torch.kron(reach * _between_knots(), torch.eye(3)).T.contiguous(),
         }
         for name, constant in constants.items():
             self.register_buffer(name, constant, persistent=False)
@@ -168,16 +173,17 @@ class Crowd(Network):
         sectors = gelu(self.refine(sectors) + hint)
         thought = thought + gelu(self.decide(thought))
 
-        present = own[:, self._present].reshape(-1, 1, 1, 3)
-        moves = self.paths_head(thought).reshape(-1, 1 + _CANDIDATES, len(_KNOTS), 3)
-        paths = present + (self.reach * self.blend) @ moves
+        present = own[:, None, self._present]
+        moves = self.paths_head(thought).reshape(-1, 1 + _CANDIDATES, 3 * len(_KNOTS))
+        paths = present @ self.hold_path + moves @ self.blend_path
+        paths = paths.reshape(-1, 1 + _CANDIDATES, HORIZON_STEPS, 3)
 
         own_blobs = self.own_head(thought).unflatten(1, (self.own_blobs, -1))
         knots = torch.cat([self.sector_head(sectors), own_blobs], dim=1).transpose(1, 2)
         knots = torch.unflatten(knots, 1, (_FIELDS, len(_KNOTS)))
         blobs = (self.blend[steps] @ knots) * self.blob_scale[:, steps] + self.blob_origin[:, steps]
         logits, yaw, pitch, spreads = torch.split(blobs, [1, 1, 1, 2], dim=1)
-        pitch = pitch + present[..., 2:].clamp(-1, 1).asin() * self.pitch_carry
+        pitch = pitch + present[..., None, 2:].clamp(-1, 1).asin() * self.pitch_carry
         fields = [logits.softmax(-1), yaw, pitch, spreads.clamp(-0.7, 3.7).exp()]
         return {"path": paths[:, 0], "candidates": paths[:, 1:], "mixture": torch.cat(fields, 1)}
 
