@@ -2,7 +2,7 @@ export { Recorder } from "./recorder.js";
 export { Encode } from "./shared/encode.js";
 export { poseFromQuaternion, poseFromThreeCamera, poseFromXRFrame } from "./shared/poses.js";
 export { Steerer } from "./shared/steerer.js";
-export { serviceForecaster } from "./shared/steering.js";
+export { BUFFER_POLICY, bufferGoal, chooseVersion, serviceForecaster } from "./shared/steering.js";
 export { Tracker } from "./tracker.js";
 export { Viewcast, ViewcastError } from "./viewcast.js";
 

@@ -95,10 +95,12 @@ export class PoseBuffer {
     const times = Array.from({ length: HISTORY_STEPS }, (_, step) => {
       return this.now - Math.min(HISTORY_STEPS - 1 - step, known - 1) / RATE_HZ;
     });
-    const gaze = times.slice(-GAZE_STEPS).map((time) => {
+    const offsets = times.slice(-GAZE_STEPS).map((time) => {
       const [eyes, head] = [this.#at(time, "gaze"), this.#at(time, "head")];
       return [wrapDegrees(eyes[0] - head[0]), eyes[1] - head[1]];
     });
+    // The network has only seen gaze that reaches the present, so a blink hides all of it.
+    const gaze = offsets[GAZE_STEPS - 1].some(Boolean) ? offsets : offsets.map(() => [0, 0]);
     return { newSteps, history: times.map((time) => this.#at(time, "head")), known, gaze };
   }
 

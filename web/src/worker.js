@@ -35,10 +35,12 @@ self.onmessage = (/** @type {MessageEvent<Job>} */ { data: job }) => {
 async function load(modelUrl) {
   const response = await fetch(modelUrl);
   if (!response.ok) throw new Error(`${modelUrl} gave status ${response.status}.`);
-  session = await InferenceSession.create(await response.arrayBuffer());
-  if (!session.inputNames.includes("new_poses")) {
-    throw new Error(`${modelUrl} takes no poses. Write it again with \`viewcast export\`.`);
-  }
+  const refusal = `${modelUrl} is no graph of poses. Write one with \`viewcast export\`.`;
+  session = await InferenceSession.create(await response.arrayBuffer()).catch((error) => {
+    // The runtime's own files load at this point too, and their failure is not the model's.
+    throw /no available backend/.test(error.message) ? error : new Error(refusal);
+  });
+  if (!session.inputNames.includes("new_poses")) throw new Error(refusal);
   return {};
 }
 

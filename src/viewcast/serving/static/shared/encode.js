@@ -18,14 +18,15 @@ const SEGMENT_PATH = /\/([^/]+)\/([^/]+)\/(\d+)\.m4s$/;
  * @property {number} mean_bps
  * @property {number} peak_bps
  * @property {number | null} ordinary_mean_bps
- * @property {string | null} ordinary_name
+ * @property {string | null} matched_name The folder of an ordinary encode of about this size.
+ * @property {number | null} matched_mean_bps
  */
 
 /**
  * @typedef {object} SoundTrack
  * @property {string} name
  * @property {string} label
- * @property {string | null} language
+ * @property {string} language
  * @property {string} codecs
  * @property {number} channels
  * @property {boolean} is_default
@@ -45,20 +46,18 @@ const SEGMENT_PATH = /\/([^/]+)\/([^/]+)\/(\d+)\.m4s$/;
  * @property {"mono" | "top-bottom" | "side-by-side"} layout
  * @property {boolean} half_sphere
  * @property {number} versions How many there are besides the audience's.
+ * @property {number} audience_viewers
  * @property {boolean} has_audience_pages
  * @property {Rung[]} rungs Lowest bit rate first.
  * @property {SoundTrack[]} sound
  */
 
 /**
- * @typedef {object} SegmentVersions Grids are row-major from the top left, and version 0 is first.
- * @property {Int8Array[]} maps Quantiser offsets from the ordinary encode's.
- * @property {Uint8Array[]} costs For `chooseVersion`. Empty without versions.
- * @property {[number, number]} mapGrid Rows and columns.
- * @property {[number, number]} costGrid Rows and columns.
+ * @typedef {object} SegmentSize One segment of one rung.
+ * @property {number[]} bytes In each version.
+ * @property {number | null} ordinary_bytes In an ordinary encode at the same CRF.
+ * @property {number | null} matched_bytes In the ordinary encode of about the same size.
  */
-
-/** @typedef {Record<string, {bytes: number[], ordinary_bytes: number | null}>} SegmentSizes */
 
 /** One video's encode. Files are fetched when first needed. */
 export class Encode {
@@ -142,25 +141,33 @@ export class Encode {
   }
 
   /**
+   * A segment's costs for `chooseVersion`, with version 0 first. Only an encode with versions has
+   * them.
    * @param {number} index
-   * @returns {Promise<SegmentVersions>}
+   * @returns {Promise<Uint8Array[]>}
    */
-  async segment(index) {
+  async costs(index) {
     const page = await this.#page("pages", index);
-    /** @type {{maps: string[], costs: string[]}} */
-    const { maps, costs } = page.segments[index - page.first_segment];
-    return {
-      maps: maps.map((text) => new Int8Array(fromBase64(text).buffer)),
-      costs: costs.map(fromBase64),
-      mapGrid: page.map_grid,
-      costGrid: page.cost_grid,
-    };
+    return page.segments[index - page.first_segment].costs.map(fromBase64);
+  }
+
+  /**
+   * Each version's quantiser offsets from the ordinary encode's, row-major from the top left.
+   * @param {number} index
+   * @returns {Promise<{maps: Int8Array[], mapGrid: [rows: number, cols: number]}>}
+   */
+  async maps(index) {
+    const page = await this.#page("maps", index);
+    /** @type {string[]} */
+    const packed = page.segments[index - page.first_segment].maps;
+    const maps = packed.map((text) => new Int8Array(fromBase64(text).buffer));
+    return { maps, mapGrid: page.map_grid };
   }
 
   /**
    * A segment's bytes in each version, by the rung's name.
    * @param {number} index
-   * @returns {Promise<SegmentSizes>}
+   * @returns {Promise<Record<string, SegmentSize>>}
    */
   async measurements(index) {
     const page = await this.#page("measurements", index);
@@ -181,7 +188,7 @@ export class Encode {
   }
 
   /**
-   * @param {"pages" | "measurements"} kind
+   * @param {"pages" | "maps" | "measurements"} kind
    * @param {number} index A segment on the page.
    */
   #page(kind, index) {

@@ -211,12 +211,13 @@ class SteeredVideo {
     if (!media?.buffered.length) return BUFFER_POLICY.leadS;
     if (!this.#lastRequest) return null;
 
-    const { rungs, segment_s: segmentS } = encode.info;
+    const { rungs, sound, segment_s: segmentS } = encode.info;
     const rung = player.maySwitchUp() ? rungs[rungs.length - 1] : this.#lastRequest.rung;
-    // Faster playback drains the buffer as a slower link would.
     const speed = Math.max(1, media.playbackRate);
-    const throughputBps = player.throughputBps() / speed;
-    const goalS = bufferGoal({ throughputBps, rungBps: rung.mean_bps, segmentS });
+    const throughputBps = player.throughputBps();
+    // Sound is fetched just as late, over the same link.
+    const rungBps = rung.mean_bps + (sound[0]?.mean_bps ?? 0);
+    const goalS = bufferGoal({ throughputBps, rungBps, segmentS, speed });
     if (goalS === null) return null;
 
     this.#renewChoice(encode, this.#lastRequest.index + 1, goalS);
@@ -269,8 +270,8 @@ class SteeredVideo {
     this.#unansweredSinceS ??= this.#playedS;
     const askedAtS = this.#playheadS;
     try {
-      const [{ costs }, { time, shares }] = await Promise.all([
-        encode.segment(index),
+      const [costs, { time, shares }] = await Promise.all([
+        encode.costs(index),
         this.#forecaster.shares({ ...encode.span(index), encode }),
       ]);
       const posesStopped = Math.abs(time - askedAtS) > STALE_S;

@@ -63,11 +63,13 @@ export function chooseVersion(shares, costs) {
  * @param {number} link.throughputBps The player's estimate.
  * @param {number} link.rungBps The mean bit rate of the highest rung that the player may use.
  * @param {number} link.segmentS
+ * @param {number} [link.speed] Of playback. The same time in hand is then more seconds of media.
  */
-export function bufferGoal({ throughputBps, rungBps, segmentS }) {
+export function bufferGoal({ throughputBps, rungBps, segmentS, speed = 1 }) {
   const { margin, leadS, safety } = BUFFER_POLICY;
-  const hasMargin = throughputBps >= margin * rungBps;
-  return hasMargin ? leadS + (safety * segmentS * rungBps) / throughputBps : null;
+  const hasMargin = throughputBps >= margin * rungBps * speed;
+  const downloadS = (segmentS * rungBps) / throughputBps;
+  return hasMargin ? speed * (leadS + safety * downloadS) : null;
 }
 
 /**
