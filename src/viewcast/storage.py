@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from upath import UPath
 
 Location: TypeAlias = "Path | UPath"
-"""Either kind has `/`, `name`, `suffix`, `parent`, `is_file`, `open`, `read_bytes` and `unlink`."""
+"""Either kind has `/`, `name`, `suffix`, `parent`, `is_file`, `open`, `read_bytes` and `iterdir`."""
 Address: TypeAlias = "StrPath | UPath"
 
 NEVER_CHANGES = "public, max-age=31536000, immutable"
@@ -108,11 +108,11 @@ def find_files(address: str) -> dict["UPath", int]:
     location = cast("UPath", locate(address))
     store = location.fs
     with reaching(address):
-        if set("*?[").isdisjoint(location.path) or location.protocol.startswith("http"):
-            if location.is_file():
-                return {location: store.size(location.path)}
-            found = store.find(location.path, detail=True)
-        else:
+        if location.is_file():
+            return {location: store.size(location.path)}
+        # As on a disk, a name that exists is never a glob.
+        found = store.find(location.path, detail=True)
+        if not found and not set("*?[").isdisjoint(location.path):
             found = store.glob(location.path, detail=True)
             for folder in [name for name, entry in found.items() if entry["type"] == "directory"]:
                 found |= store.find(folder, detail=True)
@@ -147,6 +147,15 @@ def read_start(file: Location, size: int) -> bytes:
             return opened.read(size)
     with reaching(file):
         return bytes(file.fs.cat_file(file.path, start=0, end=size)) if file.stat().st_size else b""
+
+
+def remove(file: Location) -> None:
+    """Delete one file. `UPath.unlink` would take a name such as `hall [4K]` for a glob."""
+    if isinstance(file, Path):
+        file.unlink()
+    else:
+        with reaching(file):
+            file.fs.rm_file(file.path)
 
 
 @contextmanager
@@ -266,7 +275,7 @@ def _lease(lock: "UPath", output: Address) -> Iterator[None]:
     with reaching(output):
         with suppress(FileNotFoundError):
             if float(lock.read_text().split()[0]) < time.time():
-                lock.unlink()
+                remove(lock)
         # A request that was sent again may find its own first try, so the owner is read back.
         with suppress(FileExistsError):
             write("create")
@@ -283,4 +292,4 @@ def _lease(lock: "UPath", output: Address) -> Iterator[None]:
         done.set()
         renewing.join()
         with suppress(ViewcastError), reaching(lock):  # It lapses anyway.
-            lock.unlink()
+            remove(lock)

@@ -11,16 +11,18 @@ import polars as pl
 import pytest
 
 from viewcast import ViewcastError, read_traces
-from viewcast.datasets.registry import DATASETS, VARIANTS, published_split
+from viewcast.datasets.registry import DATASETS, VARIANTS, cache_path, published_split, videos_path
 from viewcast.sphere.directions import from_uv
 
 
-def archive(u=0.5, viewers=3, folder=DATASETS["david"].folder):
+def archive(u=0.5, viewers=3, folder=DATASETS["david"].folder, videos=None):
     """A commit's archive in which viewers hold still, in Rondón's form."""
     x, y = np.cos(2 * np.pi * u), np.sin(2 * np.pi * u)
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as packed:
         packed.writestr("repository-commit/README.md", "Not data")
+        for name, video in (videos or {}).items():
+            packed.writestr(f"repository-commit/David_MMSys_18/Stimuli/{name}", video)
         for viewer in range(viewers):
             rows = "".join(f"{step / 5},{x},{y},0\n" for step in range(10))
             packed.writestr(f"repository-commit/{folder}/10_Cows/{viewer}", rows)
@@ -99,9 +101,51 @@ def test_a_failed_download_keeps_nothing(cli, mirror, reply, cause):
     assert not list(mirror.cache.iterdir())
 
 
+VIDEOS = {
+    f"{id}.mp4": b"\0\0\0\x18ftyp" + id.encode().ljust(992) for id in DATASETS["david"].videos
+}
+
+
+@pytest.mark.parametrize("length_is_told", [True, False])
+def test_videos_come_with_sizes_and_progress(cli, mirror, length_is_told):
+    whole = archive(videos=VIDEOS | {"Extract_flow.py": b"", "../../../up.mp4": b""})
+    mirror.replies = [(archive(), None), (whole[:300], None), (whole, len(whole) * length_is_told)]
+    assert cli("data", "get", "david").code == 0
+    got = cli("data", "get", "david", "--videos")
+    assert got.code == 0
+    folder = videos_path("david")
+    assert {file.name: file.read_bytes() for file in folder.glob("[!.]*")} == VIDEOS
+    size = f"{len(whole) / 1000:.1f}"
+    for shown in (f"{size}/{size} kB", "19.0/19.0 kB", f"19 videos are in {folder} (19.0 kB)"):
+        assert shown in got.out
+    assert sorted(mirror.cache.iterdir()) == sorted([folder, cache_path("david")])
+    assert cli("data", "get", "david_new_videos", "--videos").code == 0
+    assert len(mirror.paths) == 3
+    (folder / "10_Cows.mp4").unlink()
+    mirror.replies = [(whole, None)]
+    assert cli("data", "get", "david", "--videos").code == 0
+    assert (folder / "10_Cows.mp4").is_file()
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (archive(videos=dict(list(VIDEOS.items())[1:])), "Stimuli/1_PortoRiverside.mp4"),
+        (archive(videos=VIDEOS | {"8_Sofa.mp4": b"version https://git-lfs"}), "8_Sofa.mp4"),
+        (archive(viewers=2, videos=VIDEOS), "20 samples"),
+    ],
+    ids=["missing", "a pointer", "wrong traces"],
+)
+def test_wrong_videos_keep_nothing(cli, mirror, reply, cause):
+    mirror.replies = [(reply, None)]
+    assert cause in cli("data", "get", "david", "--videos").err
+    assert not list(mirror.cache.iterdir())
+
+
 def test_unknown_names_and_xu_pami_say_what_to_do(cli, mirror):
     assert "authors on request" in cli("data", "get", "xu_pami").err
     assert "Choose from: david, wu" in cli("data", "get", "dave").err
+    assert "Those that do: david" in cli("data", "get", "wu", "--videos").err
     assert not mirror.paths
 
 

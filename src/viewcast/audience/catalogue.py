@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from viewcast.audience.folder import INDEX as INDEX
 from viewcast.audience.folder import CatalogueFolder
 from viewcast.audience.growth import CatalogueUpdate, grow_catalogue
-from viewcast.audience.leaving_out import FolderMembers, TracesMembers
 from viewcast.audience.sums import Audience
 from viewcast.errors import ViewcastError, option
 from viewcast.storage import Address, is_remote
@@ -16,6 +15,7 @@ from viewcast.traces.ids import unknown_video
 from viewcast.traces.viewing import Viewing
 
 if TYPE_CHECKING:
+    from viewcast.audience.leaving_out import FolderMembers, TracesMembers
     from viewcast.traces.table import Traces
 
 
@@ -56,9 +56,8 @@ class Catalogue(Mapping[str, Audience]):
             self._listed_viewers = folder.index.viewers
         else:
             from viewcast.datasets.reading import read_traces  # A forecast needs no reader.
-            from viewcast.traces.table import Traces
 
-            is_read = isinstance(source, Traces)
+            is_read = hasattr(source, "viewings")
             self._source = read_traces(source, direction="head" if is_read else direction)
             self._videos, self.name = dict.fromkeys(self._source.videos), self._source.name
             self._listed_viewers = {}
@@ -129,7 +128,9 @@ class Catalogue(Mapping[str, Audience]):
             return self._source.audience(video)
         return Audience(video).add(self._source)
 
-    def _find_members(self, video: str) -> FolderMembers | TracesMembers:
+    def _find_members(self, video: str) -> "FolderMembers | TracesMembers":
+        from viewcast.audience.leaving_out import FolderMembers, TracesMembers
+
         if isinstance(self._source, CatalogueFolder):
             _, ledger = self._source.audience_and_ledger(video)
             return FolderMembers(self.name, ledger, self._source.members(video))

@@ -9,6 +9,7 @@
 
 import os
 import secrets
+from fnmatch import fnmatch
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -74,7 +75,8 @@ class CatalogueFolder:
 
     def _files(self, *patterns: str) -> list[Location]:
         with reaching(self._folder):
-            return [file for pattern in patterns for file in self._folder.glob(pattern)]
+            files: list[Location] = list(self._folder.iterdir())
+        return [file for file in files if any(fnmatch(file.name, form) for form in patterns)]
 
     @cached_property
     def _members(self) -> "pl.DataFrame":

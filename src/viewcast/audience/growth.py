@@ -14,7 +14,7 @@ from viewcast.audience.sums import Audience
 from viewcast.audience.weighting import WeightedPath, by_viewer, weighted_paths
 from viewcast.errors import ViewcastError, option
 from viewcast.files import check_folder
-from viewcast.storage import Address, locate, locked, output_folder, reaching
+from viewcast.storage import Address, locate, locked, output_folder, remove
 from viewcast.traces.fingerprints import excerpt_fingerprints
 from viewcast.traces.viewing import Viewing
 
@@ -75,8 +75,7 @@ def grow_catalogue(
             written = {file.name for file in staged.iterdir()}
         for file in stored.own_files() if replace else ():
             if file.name not in written:
-                with reaching(file):
-                    file.unlink()
+                remove(file)
     update.videos = len(index.videos)
     return update
 

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from viewcast.errors import ViewcastError
 
-Split = dict[str, dict[str, list[str]]]
+SplitFile = dict[str, dict[str, list[str]]]
 
 
 @dataclass(frozen=True)
 class Dataset:
     """`folder` is where a GitHub `repository` holds the traces, at `commit`.
 
-    A converted copy must have about so many `steps`, and this `mean_direction`.
+    A converted copy must have about so many `steps`, and this `mean_direction`. If the commit also
+    holds the `videos`, each is `<video_folder>/<id>.mp4`.
     """
 
     size: str
@@ -26,12 +27,21 @@ class Dataset:
     format: str
     steps: int
     mean_direction: tuple[float, float, float]
+    video_folder: str = ""
+    videos: tuple[str, ...] = ()
 
     @property
     def source(self) -> str:
+        """Where a person can look at the files."""
         return f"https://github.com/{self.repository}/tree/{self.commit}/{self.folder}"
 
 
+_DAVID_TITLES = (
+    "PortoRiverside Diner PlanEnergyBioLab Ocean Waterpark DroneFlight GazaFishermen Sofa "
+    "MattSwift Cows Abbottsford TeatroRegioTorino Fountain Warship Cockpit Turtle "
+    "UnderwaterPark Bar Touvet"
+)
+DAVID_VIDEOS = [f"{number}_{title}" for number, title in enumerate(_DAVID_TITLES.split(), start=1)]
 _NETLLM = ("duowuyms/NetLLM", "105bcf070f2bec808f7b14f8f5a953de6e4e6e54")
 DATASETS = {
     "david": Dataset(
@@ -44,6 +54,8 @@ DATASETS = {
         "rondon",
         108_300,
         (0.1403, 0.0053, -0.0732),
+        "David_MMSys_18/Stimuli",
+        tuple(DAVID_VIDEOS),
     ),
     "wu": Dataset(
         "18 videos, 48 viewers, 70 h",
@@ -103,18 +115,6 @@ def numbered(spans: str, pattern: str = "{}") -> list[str]:
     return [pattern.format(n) for end in ends for n in range(int(end[0]), int(end[-1]) + 1)]
 
 
-DAVID_VIDEOS = [
-    f"{number}_{title}"
-    for number, title in enumerate(
-        re.findall(
-            r"\w+",
-            "PortoRiverside Diner PlanEnergyBioLab Ocean Waterpark DroneFlight GazaFishermen Sofa "
-            "MattSwift Cows Abbottsford TeatroRegioTorino Fountain Warship Cockpit Turtle "
-            "UnderwaterPark Bar Touvet",
-        ),
-        start=1,
-    )
-]
 XU_CVPR_VIDEOS = numbered("1-35 37-60 62-83 85 87-106 109-206 208-215", "{:03}")
 _NASRABADI_VIEWERS = re.findall(
     r"\w+",
@@ -179,7 +179,13 @@ def cache_path(dataset: str) -> Path:
     return cache_folder() / f"{dataset}-{DATASETS[dataset].commit[:12]}-v1.parquet"
 
 
+def videos_path(dataset: str) -> Path:
+    """The folder in which a dataset's videos are kept, each as `<id>.mp4`."""
+    return cache_folder() / f"{dataset}-{DATASETS[dataset].commit[:12]}-videos"
+
+
 def cached_table(dataset: str) -> Path:
+    """The converted dataset, which must have been downloaded."""
     if not (path := cache_path(dataset)).is_file():
         raise ViewcastError(f"{dataset} is not downloaded yet. Run: viewcast data get {dataset}")
     return path
@@ -190,7 +196,7 @@ def _parts(everyone: list[str], val: list[str], test: list[str]) -> dict[str, li
     return {"train": train, "val": list(val), "test": list(test)}
 
 
-def published_split(name: str) -> Split | None:
+def published_split(name: str) -> SplitFile | None:
     """The split that goes with a dataset's name, as a split file holds it; otherwise None."""
     if (dataset := dataset_of(name)) is None:
         return None

@@ -33,8 +33,10 @@ _TURN = 2 * np.pi
 _RADIAN_SLACK = 0.01
 _MOST_TURNS = 5
 """A yaw that is not wrapped may count this many whole turns, and still pass for radians."""
-_UPRIGHT, _TOPPLED = 0.85, 0.5
+_UPRIGHT, _TOPPLED = 0.9, 0.8
 """The mean height of the top of the head, where 1 is straight up."""
+_ROCKING = 0.1
+"""Its deviation. Someone may lie down to watch, but does not roll over at every turn."""
 _PLAIN_LEAN = np.sin(np.radians(2))
 _MUCH_STRAIGHTER = 0.7
 _LONG_VIEWING_S = 2 * 3600
@@ -89,7 +91,7 @@ def _check_not_radians(log: Log, poses: Floats) -> None:
         raise ambiguous(
             f"{log.name}: yaw and pitch are so small that they could be radians, and their headers "
             "name no unit, as yaw_deg or yaw_rad would.",
-            one_of("angles", "degrees", "radians") + axes,
+            f"{option('angles', 'radians')}{axes}, or {option('angles', 'degrees')}",
         )
 
 
@@ -115,11 +117,13 @@ def _check_upright(log: Log, quaternions: Floats) -> None:
     convention = log.convention
     if len(quaternions) < _ROWS_TO_JUDGE_POSTURE:
         return
-    if convention.uprightness(quaternions).mean() > _TOPPLED or "pitch" in convention.flip:
+    heights = convention.uprightness(quaternions)
+    if heights.mean() > _TOPPLED or "pitch" in convention.flip:
         return
     cause = f"{log.name}: read in this way, its viewers lie on their sides or stand on their heads."
     other_axes = ("openxr", "unity") if convention.axes == "viewcast" else ("viewcast",)
-    if replace(convention, axes=other_axes[0]).uprightness(quaternions).mean() > _UPRIGHT:
+    otherwise = replace(convention, axes=other_axes[0]).uprightness(quaternions)
+    if otherwise.mean() > _UPRIGHT and heights.std() > _ROCKING:
         raise ambiguous(f"{cause} Is another axis up?", one_of("axes", *other_axes))
     if convention.uprightness(np.roll(quaternions, -1, axis=1)).mean() > _UPRIGHT:
         headers = [log.layouts[0].headers[field] for field in convention.fields]
@@ -225,14 +229,16 @@ def usual_interval_s(log: Log, order: Ints, trace_starts: Ints) -> float:
         return usual
     cause = f"{log.name}: samples are usually {usual:.4g} s apart."
     if log.convention.time_unit is None:
-        raise ambiguous(f"{cause} Is the clock in milliseconds, or in frames?", time_unit_cure())
+        raise ambiguous(
+            f"{cause} Is the clock in milliseconds, or in frames?", time_unit_cure("ms")
+        )
     raise ViewcastError(
         f"{cause} viewcast needs one at least every {MAX_INTERVAL_S:g} s. "
         f"Check {option('time_unit')}."
     )
 
 
-def time_unit_cure() -> str:
+def time_unit_cure(likeliest: str) -> str:
     """The option for a clock's unit, with all that it takes."""
-    others = ", ".join(unit for unit in UNITS_PER_S if unit != "ms")
-    return f"{option('time_unit', 'ms')}, or {others}, or a frame rate such as 30fps"
+    units = ", ".join(UNITS_PER_S)
+    return f"{option('time_unit', likeliest)}, or what fits: a frame rate, or one of {units}"

@@ -46,7 +46,7 @@ def check_motion(log: Log, frame: pl.DataFrame, viewing_rows: Ints) -> None:
         # A table that was imported before has no options left to give.
         was_imported = convention.form == "uv" and abs(log.findings.rates_hz[0] - RATE_HZ) < 1e-3
         is_settled = convention.time_unit is not None or was_imported
-        name, cure = "time_unit", time_unit_cure()
+        name, cure = "time_unit", time_unit_cure("30fps" if fault is MotionFault.TOO_SLOW else "s")
     else:
         return
     if not is_settled:

@@ -38,4 +38,4 @@ def audience(
 
 def register(app: typer.Typer) -> None:
     example = "Example: viewcast audience s3://logs/dt=2025-05-01 -o s3://video/audiences"
-    app.command(epilog=example)(with_log_options(audience))
+    app.command("audience", epilog=example)(with_log_options(audience))

@@ -1,8 +1,14 @@
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from viewcast.cli.output import echo
+
 if TYPE_CHECKING:
+    from viewcast.datasets.downloading import Progress
     from viewcast.datasets.registry import Dataset
 
 
@@ -10,12 +16,36 @@ def _show(name: str, dataset: "Dataset") -> None:
     from viewcast.datasets.registry import VARIANTS, cache_path
 
     state = "downloaded" if cache_path(name).is_file() else "not downloaded"
-    typer.echo(f"{name}: {dataset.size} ({state})")
-    typer.echo(f"  cite:   {dataset.citation}")
-    typer.echo(f"  terms:  {dataset.terms}")
-    typer.echo(f"  source: {dataset.source}")
+    echo(f"{name}: {dataset.size} ({state})")
+    echo(f"  cite:   {dataset.citation}")
+    echo(f"  terms:  {dataset.terms}")
+    echo(f"  source: {dataset.source}")
+    if dataset.videos:
+        echo(f"  videos: all {len(dataset.videos)}, with --videos; no licence for them was seen")
     if variants := [variant for variant, base in VARIANTS.items() if base == name]:
-        typer.echo(f"  another split: {', '.join(variants)}")
+        echo(f"  another split: {', '.join(variants)}")
+
+
+@contextmanager
+def _progress_bars() -> Iterator["Progress"]:
+    """A bar for each stage. Away from a terminal, only their last states are printed."""
+    from rich import progress as rich
+
+    columns = (rich.BarColumn(), rich.DownloadColumn(), rich.TransferSpeedColumn())
+    bars = rich.Progress(rich.TextColumn("{task.description}"), *columns)
+    stages: dict[str, rich.TaskID] = {}
+
+    def show(stage: str, done: int, total: int | None) -> None:
+        if stage not in stages:
+            bars.start()
+            stages[stage] = bars.add_task(stage, total=total)
+        bars.update(stages[stage], completed=done, total=total)
+
+    try:
+        yield show
+    finally:
+        if stages:
+            bars.stop()
 
 
 def list_datasets() -> None:
@@ -24,7 +54,7 @@ def list_datasets() -> None:
 
     for name, dataset in DATASETS.items():
         _show(name, dataset)
-    typer.echo(XU_PAMI_ADVICE)
+    echo(XU_PAMI_ADVICE)
 
 
 def get(
@@ -34,16 +64,34 @@ def get(
         typer.Option("--mirror", envvar="VIEWCAST_MIRROR", help="A URL in place of GitHub's."),
     ] = None,
     again: Annotated[bool, typer.Option("--again", help="Replace the cached copy.")] = False,
+    videos: Annotated[
+        bool, typer.Option("--videos", help="Also keep the videos, where the copy has them.")
+    ] = False,
 ) -> None:
-    """Download, check, convert and cache a dataset. Its name then works wherever a path does."""
-    from viewcast.datasets.downloading import find_dataset, get_dataset
+    """Download a dataset, so that its name works wherever a path does."""
+    from rich.filesize import decimal
 
-    _show(*find_dataset(name))
-    typer.echo(f"{name} is ready, in {get_dataset(name, mirror, again)}")
+    from viewcast.datasets.downloading import find_dataset, get_dataset
+    from viewcast.datasets.registry import videos_path
+
+    own_name, dataset = find_dataset(name)
+    _show(own_name, dataset)
+    with _progress_bars() as progress:
+        table = get_dataset(name, mirror, again, videos, progress)
+    echo(f"{name} is ready, in {table} ({decimal(table.stat().st_size)})")
+    if videos:
+        folder = videos_path(own_name)
+        size = decimal(sum(file.stat().st_size for file in folder.glob("*.mp4")))
+        echo(f"Its {len(dataset.videos)} videos are in {folder} ({size}). To train on them:")
+        echo(f"  viewcast analyze {shlex.quote(str(folder))} -o content")
+        echo(f"  viewcast train {name} --model diffvp --content content -o run")
 
 
 def register(app: typer.Typer) -> None:
-    data = typer.Typer(help="List and download public datasets.", no_args_is_help=True)
-    data.command("list")(list_datasets)
-    data.command("get")(get)
+    example = "Example: viewcast data get david --videos"
+    data = typer.Typer(
+        help="List and download public datasets.", epilog=example, no_args_is_help=True
+    )
+    data.command("list", epilog="Example: viewcast data list")(list_datasets)
+    data.command("get", epilog=example)(get)
     app.add_typer(data, name="data")
