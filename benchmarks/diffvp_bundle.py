@@ -14,6 +14,7 @@ from public_data import TRAINING_SETS, open_dataset
 import viewcast as vc
 from viewcast.forecasting.runs import BUNDLED, CONFIG
 from viewcast.training.distillation import distill
+from viewcast.training.records import CURVES, RECORD, TENSORBOARD
 
 TEACHER = {
     "steps": 2400,
@@ -37,7 +38,8 @@ def main(data: Path, work: Path, stages: list[str]) -> None:
     if "student" in stages and not (student / CONFIG).exists():
         distill(teacher, datasets, student, **STUDENT)
     if "install" in stages:
-        shutil.copytree(student, BUNDLED / "diffvp", dirs_exist_ok=True)
+        records = shutil.ignore_patterns(CURVES, RECORD, TENSORBOARD, "split*.json")
+        shutil.copytree(student, BUNDLED / "diffvp", ignore=records, dirs_exist_ok=True)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import viewcast as vc
-from viewcast.evaluation.splits import Dataset, Part, Split
+from viewcast.evaluation.splits import Part, Split
 from viewcast.synthetic.writing import TRACES_FILE, VIDEOS_FOLDER, write_scenes
 
 SCENES = {"train": 32, "val": 6, "test": 10}
@@ -18,17 +18,15 @@ SECONDS = 40
 SEED = 0
 
 
-def open_scenes(folder: Path) -> Dataset:
-    """The traces, split and content in `folder`, which are built first if they are not there."""
+def make_scenes(folder: Path) -> Split:
+    """Write the traces, split and content into `folder`, unless they are there."""
     traces, split, content = folder / TRACES_FILE, folder / "split.json", folder / "content"
     if not traces.exists():
         write_scenes(folder, sum(SCENES.values()), sum(VIEWERS.values()), SECONDS, SEED)
     if not split.exists():
         vc.analyze(folder / VIDEOS_FOLDER, content, workers=1)
         split.write_text(_split(vc.read_traces(traces)).model_dump_json(), encoding="utf-8")
-    dataset = Dataset.open(traces, split, content)
-    dataset.traces.name = "generated scenes"
-    return dataset
+    return Split.read(split)
 
 
 def _split(traces: vc.Traces) -> Split:
@@ -44,4 +42,4 @@ def _split(traces: vc.Traces) -> Split:
 
 
 if __name__ == "__main__":
-    print(open_scenes(Path(sys.argv[1])).split.describe())
+    print(make_scenes(Path(sys.argv[1])).describe())

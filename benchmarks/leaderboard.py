@@ -1,4 +1,4 @@
-"""The leaderboard on the public datasets, written to results/ and into the docs.
+"""The leaderboard on the public datasets, written to results/ and into leaderboard.md.
 
 python benchmarks/leaderboard.py DATA RUNS [--cpu-minutes N] [--seeds N] [--dataset NAME ...]
 
@@ -8,14 +8,14 @@ It is `viewcast leaderboard`, reading the folder DATA. Repeat the command to res
 import argparse
 from pathlib import Path
 
-from pages import DOCS, fill_page
+from pages import fill_page
 from public_data import open_dataset
+from publish import BENCHMARKS, RESULTS
 
 from viewcast.experiments.leaderboard import DATASETS, Rules, run_leaderboard
 from viewcast.logs.writing import write_table
-from viewcast.reports.leaderboard import as_markdown, leaderboard_tables, plot_leaderboard
-
-RESULTS = Path(__file__).parent / "results"
+from viewcast.reports.leaderboard import leaderboard_tables, plot_leaderboard
+from viewcast.reports.text_formats import as_markdown
 
 
 def main() -> None:
@@ -38,8 +38,8 @@ def main() -> None:
         print(as_markdown(leaderboard_tables(results)))
         return
     write_table(results, RESULTS / "leaderboard.csv")
-    plot_leaderboard(results, DOCS / "images" / "leaderboard.png")
-    fill_page("leaderboard.md", "results", leaderboard_tables(results))
+    plot_leaderboard(results, RESULTS / "leaderboard.png")
+    fill_page(BENCHMARKS / "leaderboard.md", "results", leaderboard_tables(results))
 
 
 if __name__ == "__main__":

@@ -1,89 +1,57 @@
-"""What video, audio and each module give MDA, on generated scenes that it has not seen.
+"""Run experiments/mda_scenes.toml, and also compare the windows in which a target is only heard.
 
-python benchmarks/mda_scenes.py SCENES RUNS [--only VARIANT ...]
+python benchmarks/mda_scenes.py WORK [--quick]
 
-SCENES is the folder of generated_scenes.py. Repeat the command to resume it.
+The scenes and the runs are kept in WORK. Repeat the command to resume it.
 """
 
 import argparse
 from pathlib import Path
 
-import numpy as np
 import polars as pl
-from generated_scenes import SCENES, SECONDS, SEED, open_scenes
-from leaderboard import RESULTS
+from generated_scenes import SCENES, SECONDS, SEED, make_scenes
 from pages import fill_page
+from publish import BENCHMARKS, RESULTS
 
-import viewcast as vc
-from viewcast.evaluation.metrics import bootstrap_interval
-from viewcast.forecasting.runs import CONFIG
+from viewcast.experiments.definition import Experiment
+from viewcast.experiments.engine import run_experiment
+from viewcast.experiments.summary import ExperimentResults, paired_difference
 from viewcast.logs.writing import write_table
 from viewcast.reports.scores import TextTable
+from viewcast.reports.text_formats import as_markdown
 from viewcast.synthetic.scene import generate_scenes
 
-STEPS = 1600
-VARIANTS = {
-    "trajectory": {"visual": "none", "audio": False},
-    "trajectory-longer": {"visual": "none", "audio": False, "steps": 10_000},
-    "video": {"audio": False},
-    "video-audio": {},
-    "no-refinement": {"refinement": False},
-    "no-cross-attention": {"cross_attention": False},
-    "rgb-frames": {"visual": "frames"},
-}
-"""`trajectory-longer` gets the processor time of `video`, where `trajectory` gets its steps."""
-COMPARED_WITH = {
-    "last-pose": [None],
-    "trajectory": ["last-pose"],
-    "trajectory-longer": ["last-pose"],
-    "video": ["trajectory", "trajectory-longer"],
-    "video-audio": ["video"],
-}
-"""Every other row is compared with `video-audio`."""
 
-
-def without(run: Path, source: str) -> vc.Predictor:
-    """The run, given zeros for one kind of map, as it is when a video lacks that kind."""
-    predictor = vc.load(run)
-    runner = predictor.model.runner
-    encode = runner.encode
-    runner.encode = lambda maps: encode(maps | {source: np.zeros_like(maps[source])})
-    return predictor
-
-
-def heard_first(windows: pl.DataFrame) -> np.ndarray:
+def heard_first(windows: pl.DataFrame) -> list[bool]:
     """Whether each forecast starts while a target can be heard and not yet seen."""
     scenes = generate_scenes(sum(SCENES.values()), SECONDS, SEED)
-    return np.array(
-        [
-            any(
-                time < target.start_s + target.hidden_s
-                for target in scenes[video].active(time, time)
-            )
-            for video, time in windows.select("video", "origin").iter_rows()
-        ]
-    )
+    return [
+        any(time < target.start_s + target.hidden_s for target in scenes[video].active(time, time))
+        for video, time in windows.select("video", "origin").iter_rows()
+    ]
 
 
-def compare(evaluation) -> pl.DataFrame:
-    errors = {name: score.by_window()["long_od"] for name, score in evaluation.scores.items()}
-    scenes = evaluation.windows["video"].rank("dense").to_numpy().astype(np.intp)
-    subsets = {"all": np.ones(len(scenes), bool), "heard first": heard_first(evaluation.windows)}
-    rows = []
-    for subset, kept in subsets.items():
-        for name, error in errors.items():
-            row = {"windows_of": subset, "windows": int(kept.sum()), "variant": name}
-            row |= {"parameters": evaluation.scores[name].parameters, "long_od": error[kept].mean()}
-            for other in COMPARED_WITH.get(name, ["video-audio"]):
-                if other is not None:
-                    change = 100 * (error - errors[other])[kept] / errors[other][kept].mean()
-                    row |= {"against": other, "change_percent": change.mean()}
-                    row["low"], row["high"] = bootstrap_interval(change, scenes[kept])
-                rows.append(dict(row))
-    return pl.DataFrame(rows).with_columns(pl.col(pl.Float64).round(4))
+def compare(results: ExperimentResults) -> pl.DataFrame:
+    """Each variant's change in long OD, in percent, with its interval over the scenes."""
+    everywhere = {row.variant: results.errors(row) for row in results.rows}
+    heard = {name: errors.filter(heard_first(errors)) for name, errors in everywhere.items()}
+    parameters = dict(results.summary.select("variant", "parameters").iter_rows())
+    lines = []
+    for subset, errors in {"all": everywhere, "heard first": heard}.items():
+        for name, own in errors.items():
+            line = {"windows_of": subset, "windows": len(own), "variant": name}
+            line |= {"parameters": parameters[name], "long_od": own["long_od"].mean()}
+            if name != "last-pose":
+                other = results.experiment.reference_of(name)
+                gap = paired_difference(own, errors[other])
+                ends = {"change_percent": gap.mean, "low": gap.videos_low, "high": gap.videos_high}
+                one_percent = errors[other]["long_od"].mean() / 100
+                line |= {"against": other} | {end: od / one_percent for end, od in ends.items()}
+            lines.append(line)
+    return pl.DataFrame(lines).with_columns(pl.col(pl.Float64).round(4))
 
 
-def text_tables(results: pl.DataFrame) -> list[TextTable]:
+def text_tables(changes: pl.DataFrame) -> list[TextTable]:
     def cells(row):
         change = "{change_percent:+.1f}% ({low:+.1f} to {high:+.1f})"
         compared = [row["against"], change.format(**row)] if row["against"] else ["", ""]
@@ -95,30 +63,25 @@ def text_tables(results: pl.DataFrame) -> list[TextTable]:
             ["variant", "parameters", "long OD", "against", "change"],
             [cells(row) for row in part.iter_rows(named=True)],
         )
-        for (subset,), part in results.group_by("windows_of", maintain_order=True)
+        for (subset,), part in changes.group_by("windows_of", maintain_order=True)
     ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenes", type=Path)
-    parser.add_argument("runs", type=Path)
-    parser.add_argument("--only", nargs="+", choices=VARIANTS, help="train these, and stop")
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--quick", action="store_true", help="check that it runs; publish nothing")
     arguments = parser.parse_args()
-    dataset = open_scenes(arguments.scenes)
-    for name in arguments.only or VARIANTS:
-        if not (arguments.runs / name / CONFIG).exists():
-            settings = {"steps": STEPS} | VARIANTS[name]
-            vc.train("mda", dataset, arguments.runs / name, preset="small", settings=settings)
-    if arguments.only:
+    make_scenes(arguments.work / "scenes")
+    experiment = Experiment.read(BENCHMARKS / "experiments/mda_scenes.toml", arguments.quick)
+    results = run_experiment(experiment, arguments.work / "mda_scenes", base=arguments.work)
+    results.raise_failures()
+    changes = compare(results)
+    if arguments.quick:
+        print(as_markdown(text_tables(changes)))
         return
-    models = {"last-pose": vc.load("last-pose")}
-    models |= {name: vc.load(arguments.runs / name) for name in VARIANTS}
-    models["video-audio, given no audio"] = without(arguments.runs / "video-audio", "audio")
-    models["video-audio, given no video"] = without(arguments.runs / "video-audio", "saliency")
-    results = compare(vc.evaluate(dataset, models))
-    write_table(results, RESULTS / "mda_scenes.csv")
-    fill_page("mda.md", "scenes", text_tables(results))
+    write_table(changes, RESULTS / "mda_scenes.csv")
+    fill_page(BENCHMARKS / "mda.md", "scenes", text_tables(changes))
 
 
 if __name__ == "__main__":

@@ -11,12 +11,12 @@ def fill_page(page: str, name: str, tables) -> None:
     # Imported late, since a process's peak memory counts that of the benchmark which started it.
     from viewcast.reports.text_formats import as_markdown
 
-    _replace(page, name, as_markdown(tables))
+    fill_text(page, name, as_markdown(tables))
 
 
 def fill_table(page: str, name: str, header, rows) -> None:
     """Put one table, whose cells are Markdown, into a page."""
-    _replace(page, name, markdown_table(header, rows))
+    fill_text(page, name, markdown_table(header, rows))
 
 
 fill_speed = partial(fill_table, "speed.md")
@@ -33,10 +33,11 @@ def duration(seconds: float) -> str:
     return f"{value:.{2 if value < 10 and scale == 1 else 1 if value < 20 else 0}f} {unit}"
 
 
-def _replace(page: str, name: str, markdown: str) -> None:
+def fill_text(page: str, name: str, markdown: str) -> None:
+    """`page` is a file of docs/, or any page by its absolute path."""
     print(markdown, flush=True)
     before, opening, rest = (DOCS / page).read_text("utf-8").partition(f"<!-- {name} -->\n")
     _, closing, after = rest.partition(f"<!-- /{name} -->")
     if not closing:
-        raise SystemExit(f"docs/{page} has no place marked <!-- {name} -->.")
+        raise SystemExit(f"{DOCS / page} has no place marked <!-- {name} -->.")
     (DOCS / page).write_text(f"{before}{opening}{markdown}\n{closing}{after}", "utf-8")

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from viewcast.errors import ViewcastError
@@ -17,7 +18,7 @@ from viewcast.experiments.summary import ExperimentResults, TrialResult
 from viewcast.experiments.trials import Trial
 from viewcast.files import DiskFullError, StrPath, atomic_file, locked
 from viewcast.forecasting.timing import Workload
-from viewcast.media.workers import Failure, run_on_cluster
+from viewcast.media.workers import Cluster, Failure
 from viewcast.training.loop import accelerator
 from viewcast.training.records import code_version, read_curves
 
@@ -108,14 +109,15 @@ def _finish_on_worker(trials: Sequence[Trial]) -> str | None:
 
 
 def _on_cluster(groups: list[list[Trial]], scheduler: str) -> Iterator[str | None]:
-    for trials, outcome in run_on_cluster(_finish_on_worker, groups, scheduler):
-        first = trials[0]
-        if isinstance(outcome, Failure):
-            yield outcome.message(first.describe())
-        elif outcome is None and not all(trial.is_done for trial in trials):
-            yield f"{first.describe()}: its worker does not share the folder {first.run.parent}."
-        else:
-            yield outcome
+    with closing(Cluster(scheduler)) as cluster:
+        for trials, outcome in cluster.run(_finish_on_worker, groups):
+            first = trials[0]
+            if isinstance(outcome, Failure):
+                yield outcome.message(first.describe())
+            elif outcome is None and not all(trial.is_done for trial in trials):
+                yield f"{first.describe()}: its worker does not share {first.run.parent}."
+            else:
+                yield outcome
 
 
 def _results(trials: Sequence[Trial]) -> list[TrialResult]:

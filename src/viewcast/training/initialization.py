@@ -74,7 +74,7 @@ def choose_start(
         if preset_name is None and earlier.training.preset in kind.presets:
             preset_name = earlier.training.preset
     preset_name = preset_name or next(iter(kind.presets))
-    preset = _preset(kind, preset_name, earlier, settings)
+    preset = resolve_preset(kind, preset_name, earlier, settings)
 
     torch.manual_seed(seed)
     if init is None or earlier is None:
@@ -198,9 +198,10 @@ def _leak(config: RunConfig, datasets: Sequence[Dataset]) -> str | None:
     return None
 
 
-def _preset(
+def resolve_preset(
     kind: type[Network], name: str, earlier: RunConfig | None, settings: Mapping[str, Any]
 ) -> Preset:
+    """The named preset with `settings`, and slowed down if it is to fine-tune `earlier`."""
     if name not in kind.presets:
         raise ViewcastError(f"There is no preset {name!r}. Choose from: {', '.join(kind.presets)}.")
     fields = kind.presets[name].model_dump()
