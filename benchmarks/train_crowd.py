@@ -12,7 +12,7 @@ from pathlib import Path
 from public_data import TRAINING_SETS, open_dataset
 
 import viewcast
-from viewcast.forecasting.runs import BUNDLED, CONFIG, GRAPH, WEIGHTS
+from viewcast.forecasting.runs import BUNDLED, CONFIG, FINGERPRINTS, GRAPH, WEIGHTS
 
 TEACHER = {"steps": 9000, "learning_rate": 4e-3}
 STUDENT = {"steps": 4000, "learning_rate": 1.5e-3, "dropout": 0.05, "weight_decay": 0.08}
@@ -27,7 +27,7 @@ def main(data: Path, runs: Path) -> None:
         if not (run / CONFIG).exists():
             viewcast.train("crowd", datasets, run, preset="base", seed=seed, **options)
     # The bundled card says more than the one that a run writes, so it stays.
-    for name in (CONFIG, GRAPH, WEIGHTS):
+    for name in (CONFIG, FINGERPRINTS, GRAPH, WEIGHTS):
         shutil.copyfile(runs / "student" / name, BUNDLED / "crowd" / name)
 
 

@@ -149,7 +149,7 @@ def test_a_student_counts_as_having_seen_what_its_teachers_have(cli, tmp_path):
     dataset = Dataset.open(vc.Traces(still := still_viewers()))
     options = {"preset": "base", "steps": 2, "settings": QUICK}
     run = vc.train("crowd", dataset, tmp_path / "taught", teachers=["crowd"], **options)
-    assert RunConfig.read(run).trained_on > vc.load().config.trained_on
+    assert RunConfig.read(run).fingerprints > vc.load().config.fingerprints
 
     other = Dataset.open(dataset.traces, Split.by_viewer(dataset.traces.viewers, seed=3))
     with pytest.raises(vc.ViewcastError, match="was trained on"):

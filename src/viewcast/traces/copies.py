@@ -1,18 +1,26 @@
-"""Finds a viewing again under another id, even if it was cut or saved with fewer decimals."""
+"""Finds a viewing again under another id, even if it was cut or saved with fewer decimals.
+
+This needs both paths at hand. Where only a hash of one may be stored, see `fingerprints`.
+"""
 
 from collections.abc import Iterator, Sequence, Set
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from viewcast.sphere.directions import Ints
 from viewcast.traces.fingerprints import opening_fingerprint
-from viewcast.traces.table import Traces
 from viewcast.traces.viewing import Viewing
+
+if TYPE_CHECKING:
+    from viewcast.traces.table import Traces
 
 _SAME_DIRECTION = 0.015
 """In each coordinate. Rounding to whole degrees stays within it."""
 _FEWEST_SHARED_STEPS = 15
 _FEWEST_MARKS = 4
+_LEAST_SHARE = 0.25
+"""Of their passages, for two viewings to be compared; of their steps, for one to be a copy."""
 _LEAST_MOVE = 0.05
 """Still heads may agree by chance, though not to the last digit."""
 _EXACT = 1e-4
@@ -44,14 +52,16 @@ class CopyFinder:
         counts = self._marks.searchsorted(marks, "right") - starts
         own = counts <= most_sharing(len(self._viewings))
         starts, counts = starts[own], counts[own]
-        hits = np.arange(counts.sum()) + (starts - counts.cumsum() + counts).repeat(counts)
+        # The places from each start up to its count, all joined.
+        within_run = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+        hits = starts.repeat(counts) + within_run
         rows, shared = np.unique(self._owners[hits], return_counts=True)
-        likely = rows[4 * shared >= np.minimum(self._counts[rows], len(counts))]
+        likely = rows[shared >= _LEAST_SHARE * np.minimum(self._counts[rows], len(counts))]
         return [row for row in likely.tolist() if _same_path(viewing, self._viewings[row])]
 
 
 def training_copies(
-    traces: Traces, training: Set[str], held_out: Set[str]
+    traces: "Traces", training: Set[str], held_out: Set[str]
 ) -> Iterator[tuple[Viewing, Viewing]]:
     """Each viewing of the `training` viewers that repeats a `held_out` viewer's, with that one."""
     for video in traces.videos:
@@ -91,4 +101,4 @@ def _same_path(a: Viewing, b: Viewing) -> bool:
 
 def _share_much(a: Viewing, b: Viewing) -> bool:
     """A player may pan for everyone until they take over, and one viewer may leave before then."""
-    return 4 * len(_shared(a, b)[0]) >= max(len(a.steps), len(b.steps))
+    return len(_shared(a, b)[0]) >= _LEAST_SHARE * max(len(a.steps), len(b.steps))

@@ -1,48 +1,57 @@
-"""Short hashes that recognise a viewing again without its ids, and reveal nothing of its path."""
+"""Short hashes that recognise a viewing again without its ids, and reveal nothing of its path.
+
+All are one hash, of some of a viewing's rounded poses. They differ in which poses they take:
+
+- The **opening** survives a cut at the end. Runs store it, and refuse to be scored on it.
+- The **whole** viewing tells an audience that it holds exactly this, and can subtract it.
+- **Excerpts** tell an audience that it holds another cut, which it cannot subtract.
+
+Stored runs, audiences and maps hold these values, so they must never change.
+"""
 
 from dataclasses import replace
 from hashlib import blake2b
 
 import numpy as np
+from numpy.typing import NDArray
 
+from viewcast.sphere.directions import Ints
 from viewcast.traces.viewing import Viewing
 
-_OPENING_POSES = 12
+_OPENING_MOVES = 12
 _PASSAGE_STEPS = 8
+_LEVELS = 61
+"""For each unit of a coordinate: coarse enough to survive a change of file format."""
+_PASSAGE_LEVELS = 1021
+"""Passages are short, so they need finer poses to tell viewers apart."""
 
 
-def _digests(passages: np.ndarray) -> list[int]:
-    hashes = b"".join([blake2b(poses.tobytes(), digest_size=8).digest() for poses in passages])
-    numbers: list[int] = np.frombuffer(hashes, "<i8").tolist()
-    return numbers
+def _hash(poses: Ints) -> int:
+    return int.from_bytes(blake2b(poses.tobytes(), digest_size=8).digest(), "little", signed=True)
 
 
-def _digest(poses: np.ndarray) -> int:
-    return _digests(poses[None])[0]
-
-
-def _poses(viewing: Viewing, levels: int = 61) -> np.ndarray:
-    # Coarse enough to survive a change of file format, and fine enough to tell viewers apart.
+def _poses(viewing: Viewing, levels: int = _LEVELS) -> Ints:
     poses = np.empty((len(viewing.steps), 4), "<i4")
     poses[:, 0], poses[:, 1:] = viewing.steps, np.rint(viewing.directions * levels)
     return poses
 
 
-def _moved(poses: np.ndarray) -> np.ndarray:
+def _moved(poses: Ints) -> NDArray[np.bool_]:
     """Whether each pose after the first differs from the one before it."""
     changed = poses[1:] != poses[:-1]
     return np.asarray(changed[:, 1] | changed[:, 2] | changed[:, 3])
 
 
 def whole_fingerprint(viewing: Viewing) -> int:
-    return _digest(_poses(viewing))
+    """The same only for the same samples."""
+    return _hash(_poses(viewing))
 
 
 def opening_fingerprint(viewing: Viewing) -> int | None:
     """The same for a viewing and for a copy cut short. None if it barely moves."""
     poses = _poses(viewing)
-    moves = np.flatnonzero(_moved(poses))[:_OPENING_POSES] + 1
-    return _digest(poses[moves]) if len(moves) == _OPENING_POSES else None
+    moves = np.flatnonzero(_moved(poses))[:_OPENING_MOVES] + 1
+    return _hash(poses[moves]) if len(moves) == _OPENING_MOVES else None
 
 
 def opening_fingerprints(viewing: Viewing) -> set[int]:
@@ -57,9 +66,8 @@ def opening_fingerprints(viewing: Viewing) -> set[int]:
 
 def excerpt_fingerprints(viewing: Viewing) -> set[int]:
     """Some of these are shared with any excerpt in which the head moves for 3 s."""
-    # Passages are short, so they are told apart by finer poses than an opening is.
-    poses = _poses(viewing, levels=1021)
+    poses = _poses(viewing, _PASSAGE_LEVELS)
     starts = np.flatnonzero(viewing.steps[: 1 - _PASSAGE_STEPS] % _PASSAGE_STEPS == 0)
     passages = starts[:, None] + np.arange(_PASSAGE_STEPS)
     moving = _moved(poses)[passages[:, :-1]].sum(axis=1) > _PASSAGE_STEPS / 2
-    return set(_digests(poses.take(passages[moving], axis=0))) | opening_fingerprints(viewing)
+    return set(map(_hash, poses.take(passages[moving], axis=0))) | opening_fingerprints(viewing)

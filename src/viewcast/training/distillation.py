@@ -13,7 +13,7 @@ from viewcast.evaluation.splits import Dataset
 from viewcast.files import StrPath
 from viewcast.forecasting.loading import locate
 from viewcast.forecasting.predictor import Predictor
-from viewcast.forecasting.runs import CARD, RunConfig, pack_fingerprints
+from viewcast.forecasting.runs import CARD, RunConfig
 from viewcast.forecasting.torch_runner import TorchRunner, load_network
 from viewcast.models.diffvp.design import NOISE_LEVELS
 from viewcast.models.diffvp.model import TEACHER_STEPS, DiffVP
@@ -97,9 +97,7 @@ def _teach_student(
     recipe = start.preset.model_copy(update=_RECIPE)
     batches = WindowSampler(datasets, network.signature, recipe, start.config.maps, seed)
     trained = [viewing for dataset in datasets for viewing in dataset.training_viewings()]
-    config = start.config.model_copy(
-        update={"fingerprints": pack_fingerprints(trained, start.config.trained_on)}
-    )
+    config = start.config.having_seen(trained)
     # The batch of a process that does not exist, so that no step trains on it.
     unseen = next(batches(0, accelerator().num_processes))
 

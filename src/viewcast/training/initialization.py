@@ -15,7 +15,7 @@ from viewcast.errors import ViewcastError, first_problem, option
 from viewcast.evaluation.splits import Dataset
 from viewcast.files import StrPath
 from viewcast.forecasting.loading import bundled_models, locate
-from viewcast.forecasting.runs import RunConfig, TrainingRecord, pack_fingerprints
+from viewcast.forecasting.runs import RunConfig, TrainingRecord
 from viewcast.forecasting.torch_runner import load_network
 from viewcast.models.maps import FROM_AUDIENCE, NO_MAPS, kind_of
 from viewcast.models.network import Network, Preset
@@ -92,7 +92,7 @@ def choose_start(
         network=_with_defaults(kind, preset.config),
         maps=_map_kind(network, datasets, maps),
         training=training,
-        fingerprints=earlier.fingerprints if earlier else "",
+        fingerprints=earlier.fingerprints if earlier else frozenset(),
     )
     return Start(network, preset, config)
 
@@ -108,11 +108,9 @@ def with_teachers(
         )
     for run, config in teachers.items():
         _refuse_leak(run, config, datasets)
-    seen = start.config.trained_on.union(*(config.trained_on for config in teachers.values()))
+    seen = start.config.fingerprints.union(*(config.fingerprints for config in teachers.values()))
     training = start.config.training.model_copy(update={"teachers": len(teachers)})
-    # Built anew, as a copy would keep the decoded fingerprints of the old one.
-    fields = start.config.model_dump(exclude={"fingerprints", "training"})
-    config = RunConfig(**fields, fingerprints=pack_fingerprints([], seen), training=training)
+    config = start.config.model_copy(update={"fingerprints": seen, "training": training})
     return replace(start, config=config)
 
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from viewcast.errors import ViewcastError
 from viewcast.evaluation.splits import Dataset
 from viewcast.files import locked
-from viewcast.forecasting.runs import CONFIG, pack_fingerprints
+from viewcast.forecasting.runs import CONFIG
 from viewcast.models.registry import NETWORKS
 from viewcast.training.budget import Budget
 from viewcast.training.content_trust import ContentTrust
@@ -102,12 +102,8 @@ def train_run(
     if trust:
         outcome["content_counts"] = trust.settle()
         outcome["val_long_od"] = round(long_od(network, config.maps, windows), 4)
-    config = config.model_copy(
-        update={
-            "training": config.training.model_copy(update=outcome),
-            "fingerprints": pack_fingerprints(trained, config.trained_on),
-        }
-    )
+    training = config.training.model_copy(update=outcome)
+    config = config.model_copy(update={"training": training}).having_seen(trained)
     every_window = [window for dataset in windows for window in dataset]
     save_run(network, config, every_window, example, folder, export)
 

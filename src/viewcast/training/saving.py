@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import save
 
 from viewcast.files import atomic_folder
-from viewcast.forecasting.runs import CARD, CONFIG, GRAPH, WEIGHTS, RunConfig, checksum
+from viewcast.forecasting.runs import CARD, CONFIG, GRAPH, WEIGHTS, RunConfig
 from viewcast.forecasting.spread import Spread, centres_of
 from viewcast.forecasting.torch_runner import TorchRunner
 from viewcast.models.maps import NO_MAPS
@@ -51,8 +51,7 @@ def save_run(
         if export:
             tensors = {name: torch.as_tensor(values) for name, values in batch.items()}
             export_onnx(network, tensors, staged / GRAPH, config.model_dump_json())
-        config.checksums = {path.name: checksum(path) for path in sorted(staged.iterdir())}
-        (staged / CONFIG).write_text(config.model_dump_json(indent=1), encoding="utf-8")
+        config.write(staged)
         (staged / CARD).write_text(_card(config), encoding="utf-8")
     (folder / CHECKPOINT).unlink(missing_ok=True)
 

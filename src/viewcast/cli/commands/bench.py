@@ -13,8 +13,11 @@ def bench(
     content: ContentOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Time forecasts on this machine, with generated viewers. Default: crowd."""
-    from viewcast.cli.output import print_table
+    """Time forecasts on this machine, with generated viewers.
+
+    The default model is crowd.
+    """
+    from viewcast.cli.output import echo, print_table
     from viewcast.forecasting.loading import load
     from viewcast.forecasting.timing import Workload, median_seconds
     from viewcast.media.content import ContentLibrary
@@ -33,7 +36,7 @@ def bench(
         timed = median_seconds({name: workload.job(*kind) for name, kind in kinds.items()}, seconds)
         results[model] = {name: 1e6 * timed[name] / kind[0] for name, kind in kinds.items()}
     if as_json:
-        typer.echo(json.dumps(results, indent=2))
+        echo(json.dumps(results, indent=2))
     else:
         print_table(
             "Microseconds a viewer, for observe and forecast (median)",
@@ -43,4 +46,4 @@ def bench(
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(bench)
+    app.command(epilog="Example: viewcast bench --model crowd --batch 128")(bench)

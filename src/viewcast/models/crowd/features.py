@@ -95,12 +95,21 @@ class Viewer:
         return self._flat_memory.linear(function, *MEMORY_SHAPE)
 
     @cached_property
+    def heading_harmonics(self) -> Value:
+        """(n, 18): the cosine and sine of 0 to 8 times the present yaw, in the video's frame."""
+        return self.from_history(lambda poses: harmonic_phases(poses[-1, 0])).op("Cos")
+
+    @cached_property
+    def is_alone(self) -> Value:
+        """(n, 1, 1): whether nobody else watched within a minute of the present."""
+        return self.audience.op("ReduceMax", self.audience.graph.integers([1, 2])) < 0.5
+
+    @cached_property
     def sums(self) -> Value:
         """(n, rows, 18): harmonics of yaw, counted in viewers. The rows are `_sums_matrix`'s."""
-        is_alone = self.audience.op("ReduceMax", self.audience.graph.integers([1, 2])) < 0.5
         parts = [
             self.memory[:, :, :YAW_NUMBERS],
-            is_alone.where(_FRONT_VIEWERS, 0),
+            self.is_alone.where(_FRONT_VIEWERS, 0),
             self.audience.reshape(0, -1, YAW_NUMBERS),
         ]
         return self.memory.graph.constant(_sums_matrix()) @ concat(parts, axis=1)
@@ -116,10 +125,9 @@ class Viewer:
 
         The viewers include the imagined ones.
         """
-        heading = self.from_history(lambda poses: harmonic_phases(poses[-1, 0])).op("Cos")
         rows = (len(_SOURCES), _PITCH_ROWS, _PITCH_ROWS)
         priors = np.repeat([_DENSITY_PRIOR_VIEWERS, 0, _PITCH_PRIOR_VIEWERS], rows)
-        by_yaw = on_ring(self.sums, heading, RING) + np.outer(priors, np.ones(RING))
+        by_yaw = on_ring(self.sums, self.heading_harmonics, RING) + np.outer(priors, np.ones(RING))
         return by_yaw.split(*rows, axis=1)
 
     @cached_property
