@@ -1,4 +1,4 @@
-"""Every figure of docs/streaming.md, and the speed of streaming, from the bundled weights.
+"""Every figure of benchmarks/streaming.md, and the speed of streaming, from the bundled weights.
 
 python benchmarks/streaming.py DATA [bits] [qoe] [allocator] [speed]
 """
@@ -37,8 +37,9 @@ def qoe(data):
     dataset, manifest = open_wu(data)
     fcc = reported_networks(data, "fcc_hd", "fcc_sd")
     result = simulate(dataset, manifest, fcc, video=VIDEO, fov=FOV)
-    for place, (_, header, rows) in zip(("fcc", "pairs"), result_tables(result), strict=True):
-        fill_table("streaming.md", place, header, rows)
+    tables = result_tables(result, {name: name for name in result.scores})
+    for place, (_, header, rows) in zip(("fcc", "pairs"), tables, strict=True):
+        fill_table(streaming_bits.PAGE, place, header, rows)
 
     cases = {
         "FCC, 10 s buffer": (fcc[::2], {"buffer_s": 10}),
@@ -52,11 +53,11 @@ def qoe(data):
         figures = [result.summary()[name] for name in names]
         cells = ["{qoe:.2f} / {stall_s:.1f} / {megabits:,.0f}".format(**f) for f in figures]
         rows.append([case, str(len(networks)), *cells])
-    fill_table("streaming.md", "conditions", ["Case", "Traces", *names], rows)
+    fill_table(streaming_bits.PAGE, "conditions", ["Case", "Traces", *names], rows)
 
 
 def exact_quality(shares, manifest, segment, budget_bits, gap=1e-6):
-    values = shares.reshape(-1, 1) * manifest.quality[segment]
+    values = shares.reshape(-1, 1) * manifest.utility[segment]
     one_each = np.kron(np.eye(manifest.tiles), np.ones(manifest.rungs))
     limits = [
         LinearConstraint(one_each, 1, 1),

@@ -1,4 +1,4 @@
-"""Bits for the viewport quality of the uniform 12.2 Mbit/s rung, as a share of that rung's.
+"""Bits for the viewport quality of all tiles at the 12.2 Mbit/s rung, as a share of theirs.
 
     python benchmarks/streaming_bits.py DATA [val]
 
@@ -29,6 +29,7 @@ from viewcast.traces.clock import RATE_HZ
 LEAD_S, FOV, RUNG = 3, (100, 100), 3
 MODELS = ("last-pose", "audience", "crowd")
 LEVELS = np.geomspace(0.2, 1.6, 16)
+PAGE = "../benchmarks/streaming.md"
 MOST_SEGMENTS = 6000
 """Larger datasets are sampled evenly."""
 
@@ -56,8 +57,8 @@ def decisions(dataset, part, videos, manifests, predictors):
         viewers += [viewing.viewer for viewing in played]
         audience = dataset.audience(video)
         for manifest, found in zip(manifests, shares, strict=True):
-            watched = ViewedTiles(played, manifest, FOV)
-            found["oracle"].append(watched.truth[:, 0])
+            viewed = ViewedTiles(played, manifest, FOV)
+            found["oracle"].append(viewed.truth[:, 0])
             found["plan"].append(audience_shares(audience, manifest, numbers, FOV))
         for name, predictor in predictors.items():
             for group in in_groups(moments):
@@ -95,7 +96,7 @@ def main(data, part="test"):
     by_area = [Manifest.from_ladder(sabre.bitrates_kbps, *grid) for grid in ((8, 8), (6, 12))]
     predictors = {name: vc.load(name) for name in MODELS}
     columns = ("last-pose", "audience", "plan", "crowd", "oracle")
-    header = ["Traces", "Tiles, sizes", "Rule", "Segments", *columns, "crowd less audience"]
+    header = ["Traces", "Tiles, sizes", "Rule", "Segments", *columns, "crowd minus audience"]
     rows = []
     cases = [("wu", ["exp1_2"], [sabre])] + [(n, [], by_area) for n in ("david", "wu", "xu_cvpr")]
     for name, videos, manifests in cases:
@@ -123,7 +124,7 @@ def main(data, part="test"):
             ]
             rows.append(cells)
     if part == "test":
-        fill_table("streaming.md", "bits", header, rows)
+        fill_table(PAGE, "bits", header, rows)
     else:
         print(markdown_table(header, rows))
 

@@ -16,9 +16,10 @@ from viewcast.evaluation.splits import Dataset
 from viewcast.simulation.bandwidth import Links, NetworkTrace
 from viewcast.simulation.expected_shares import ForecastShares
 from viewcast.simulation.network_files import read_networks
-from viewcast.simulation.player import replay
-from viewcast.simulation.policies import Bola360, BufferAware, Planned, Pyramid, Uniform
 from viewcast.simulation.scores import score
+from viewcast.simulation.tile_player import replay
+from viewcast.simulation.tile_policies import BufferAware, Planned, Pyramid, Uniform
+from viewcast.simulation.tile_replays import one_rung_yardstick
 from viewcast.simulation.viewed_tiles import ViewedTiles, within
 
 VIDEO, FOV, BUFFER_S = "exp1_2", (100, 100), 40
@@ -31,7 +32,6 @@ OWN_SETTINGS = (
     "upgrade_haste",
     "idle_price",
     "patience",
-    "gamma",
 )
 STEPS = (1.5, 1.2)
 
@@ -48,15 +48,17 @@ def tuning_links(data):
     return Links([*fcc[0], *fcc[1], *slowed, *steady])
 
 
-def tune(policy, watched, links, most_stall_s=np.inf):
+def tune(policy, viewed, links, most_stall_s=np.inf):
     """Scale one setting at a time, in ever smaller steps, while that helps."""
     own = {name: value for name in OWN_SETTINGS if (value := getattr(policy, name, None))}
-    control = {} if isinstance(policy, Bola360) else asdict(policy.controller)
+    control = asdict(policy.controller)
+
+    yardstick = one_rung_yardstick(viewed, policy.manifest)
 
     def measure(settings):
         controller = replace(policy.controller, **{name: settings[name] for name in control})
         tried = replace(policy, controller=controller, **{name: settings[name] for name in own})
-        scores = score(replay(watched, links, tried), watched)
+        scores = score(replay(viewed, links, tried), viewed, yardstick)
         qoe, stall_s = scores["qoe"].mean(), scores["stall_s"].mean()
         return qoe - 0.2 * max(stall_s - most_stall_s, 0), stall_s
 
@@ -81,26 +83,25 @@ def main(data, names):
     dataset = Dataset.open(data / "traces/wu.parquet", data / "splits/wu.json")
     manifest = load_manifest(data / "tiles/sabre360/movie360.json")
     viewings = [within(viewing, manifest) for viewing in dataset.viewings("val")[VIDEO]]
-    watched, audience = ViewedTiles(viewings, manifest, FOV), dataset.audience(VIDEO)
+    viewed, audience = ViewedTiles(viewings, manifest, FOV), dataset.audience(VIDEO)
     crowd, last_pose = (
-        ForecastShares(watched, predictor, predictor.scene(audience))
+        ForecastShares(viewed, predictor, predictor.scene(audience))
         for predictor in map(vc.load, ("crowd", "last-pose"))
     )
     policies = {
         "uniform": Uniform(manifest, BUFFER_S),
         "plan": Planned(manifest, BUFFER_S, make_plan(audience, manifest, fov=FOV)),
-        "pyramid": Pyramid(manifest, BUFFER_S, watched),
-        "bola360": Bola360(manifest, BUFFER_S, crowd),
+        "pyramid": Pyramid(manifest, BUFFER_S, viewed),
         "crowd": BufferAware(manifest, BUFFER_S, crowd),
         "last-pose": BufferAware(manifest, BUFFER_S, last_pose),
     }
     links = tuning_links(data)
-    uniform_stall_s = replay(watched, links, policies["uniform"]).stall_s.mean()
+    uniform_stall_s = replay(viewed, links, policies["uniform"]).stall_s.mean()
     for name in names or policies:
         print(name)
         # The buffer-aware controller must also stall less than uniform does.
         is_bound = isinstance(policies[name], BufferAware)
-        tune(policies[name], watched, links, 0.98 * uniform_stall_s if is_bound else np.inf)
+        tune(policies[name], viewed, links, 0.98 * uniform_stall_s if is_bound else np.inf)
 
 
 if __name__ == "__main__":

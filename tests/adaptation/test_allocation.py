@@ -26,10 +26,13 @@ def random_case(seed, rows, cols):
 
 
 def assert_near_best(shares, manifest, budget, best):
-    floor = appraise(allocate(shares, manifest, 0, 0), shares, manifest, 0).quality
-    choice = appraise(allocate(shares, manifest, 0, budget), shares, manifest, 0)
-    assert choice.bits <= budget
-    assert choice.quality - floor >= 0.99 * (best - floor) - 1e-9
+    cheapest, chosen = (allocate(shares, manifest, 0, bits) for bits in (0, budget))
+    floor, found = (
+        shares.ravel() @ manifest.utility[0, np.arange(manifest.tiles), rungs.ravel()]
+        for rungs in (cheapest, chosen)
+    )
+    assert appraise(chosen, shares, manifest, 0).bits <= budget
+    assert found - floor >= 0.99 * (best - floor) - 1e-9
 
 
 @settings(max_examples=300)
@@ -39,7 +42,7 @@ def test_within_one_percent_of_trying_everything(seed, grid):
     every = np.array(list(product(range(manifest.rungs), repeat=manifest.tiles)))
     places = (0, np.arange(manifest.tiles), every)
     fits = manifest.bits[places].sum(axis=1) <= budget
-    best = (manifest.quality[places] @ shares.ravel())[fits].max()
+    best = (manifest.utility[places] @ shares.ravel())[fits].max()
     assert_near_best(shares, manifest, budget, best)
 
 
@@ -50,7 +53,7 @@ def test_within_one_percent_of_an_integer_programme(seed):
         LinearConstraint(np.kron(np.eye(16), np.ones(4)), 1, 1),
         LinearConstraint(manifest.bits.ravel() / budget, 0, 1),
     ]
-    values = (shares.reshape(-1, 1) * manifest.quality[0]).ravel()
+    values = (shares.reshape(-1, 1) * manifest.utility[0]).ravel()
     solved = milp(-values, constraints=limits, integrality=1, bounds=Bounds(0, 1))
     assert_near_best(shares, manifest, budget, -solved.fun)
 
@@ -70,6 +73,16 @@ def test_a_batch_of_every_budget_is_within_one_percent_of_a_full_table(seed):
     floor = best[budgets[0]]
     assert (choice.bits <= budgets).all()
     assert (choice.quality - floor >= 0.99 * (best[budgets] - floor) - 1e-9).all()
+
+
+def test_bits_go_where_they_remove_the_most_squared_error():
+    # The sharp tile would gain 6 dB and the poor one only 3, but the poor one holds the error.
+    psnr_db = np.array([[[45.0, 51.0], [30.0, 33.0]]])
+    manifest = Manifest(1, 2, 1, (2.0, 4.0), np.tile([1e3, 2e3], (1, 2, 1)), 1, psnr_db)
+    shares = np.array([[0.5, 0.5]])
+    choice = appraise(allocate(shares, manifest, 0, 3e3), shares, manifest, 0)
+    assert choice.rungs.tolist() == [[0, 1]]
+    assert choice.quality == pytest.approx(-10 * np.log10((10**-4.5 + 10**-3.3) / 2))
 
 
 def test_budgets_at_the_extremes():

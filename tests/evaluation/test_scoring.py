@@ -176,7 +176,8 @@ def test_the_report_is_self_contained_and_ids_stay_text(cli, tmp_path):
     assert "last-pose" in result.out
     assert "&lt;script&gt;" in page
     assert "<script" not in page
-    assert page.count("src=") == page.count('src="data:image/png') == 3
+    assert page.count("<figure") > 3
+    assert "src=" not in page
 
 
 def test_a_made_split_is_seeded_shown_and_disjoint(caplog):

@@ -88,11 +88,11 @@ def test_the_report_keeps_ids_as_text(cli, tmp_path, log_file):
     page = (tmp_path / "r.html").read_text()
     assert "&lt;script&gt;" in page
     assert "<script" not in page
-    assert page.count("<img") == 4
+    assert page.count("<figure") == 5
 
 
 def test_inspect_draws_over_a_real_video(cli, tmp_path, log_file, real_data):
     video, report = real_data / "media" / "hall_mono.mp4", tmp_path / "r.html"
     arguments = ["-o", report, "--picture", video, "--time", 1, "--time", 3]
     assert cli("inspect", log_file(make_log()), *arguments).code == 0
-    assert report.read_text().count("over the picture") == 2
+    assert report.read_text().count("<strong>At ") == 2

@@ -5,9 +5,10 @@ import polars as pl
 import pytest
 
 import viewcast as vc
-from viewcast.adaptation.manifest import Manifest
+from viewcast.adaptation.formats.sabre import write_movie
+from viewcast.adaptation.manifest import Manifest, UntiledEncode
 from viewcast.simulation.expected_shares import ForecastShares
-from viewcast.simulation.scores import CrossedBootstrap
+from viewcast.simulation.intervals import CrossedBootstrap
 from viewcast.simulation.simulator import simulate
 from viewcast.simulation.viewed_tiles import ViewedTiles
 from viewcast.sphere.directions import from_yaw_pitch, to_yaw_pitch
@@ -18,21 +19,24 @@ FOV = (100, 100)
 
 
 def table(test_yaw=90.0, videos=("v",)):
-    """Six viewers look near yaw 90 for a minute; the last two are held out."""
+    """Eight viewers look near yaw 90 for a minute; p4 and p5 are held out."""
     time = np.arange(300) / 5
     return pl.concat(
         pl.DataFrame(
-            {"time": time, "yaw": (test_yaw if n > 3 else 90) + 20 * np.sin(time / 3 + n)}
+            {"time": time, "yaw": (test_yaw if n in (4, 5) else 90) + 20 * np.sin(time / 3 + n)}
         ).with_columns(video=pl.lit(video), viewer=pl.lit(f"p{n}"), pitch=float(n))
         for video in videos
-        for n in range(6)
+        for n in range(8)
     )
 
 
 @pytest.fixture
 def files(tmp_path):
     table(videos=["<b>$v$", "w"]).write_csv(tmp_path / "views.csv")
-    split = {"train": {"viewers": ["p0", "p1", "p2", "p3"]}, "test": {"viewers": ["p4", "p5"]}}
+    split = {
+        "train": {"viewers": ["p0", "p1", "p2", "p3", "p6", "p7"]},
+        "test": {"viewers": ["p4", "p5"]},
+    }
     (tmp_path / "split.json").write_text(json.dumps(split))
     (tmp_path / "net").mkdir()
     (tmp_path / "net/slow.txt").write_text("0 3\n20 0\n22 2\n")
@@ -50,15 +54,15 @@ def run(cli, files, *more, manifest=LADDER):
 def test_the_simulator_expects_what_a_live_tracker_would(segment_s):
     traces, predictor = vc.read_traces(table()), vc.load()
     audience, viewing = vc.Audience.from_traces(traces, exclude=["p5"]), traces.viewings("v")[5]
-    watched = ViewedTiles([viewing], Manifest.from_ladder([1, 2], 3, 4, segment_s), FOV)
-    outlook = ForecastShares(watched, predictor, predictor.scene(audience))
+    viewed = ViewedTiles([viewing], Manifest.from_ladder([1, 2], 3, 4, segment_s), FOV)
+    expected = ForecastShares(viewed, predictor, predictor.scene(audience))
     tracker = predictor.track(audience)
     for step in range(63):
         yaw, pitch = to_yaw_pitch(viewing.directions[step])
         tracker.observe(time=step / 5, yaw=yaw, pitch=pitch)
     for segment in range(int(13 / segment_s) + 1, int(40 / segment_s)):
         live = tracker.forecast().segment(segment * segment_s, segment_s, 3, 4, FOV).share
-        tabled = outlook(np.array([0]), np.array([12.5]), np.array([segment]))
+        tabled = expected(np.array([0]), np.array([12.5]), np.array([segment]))
         assert tabled[0] == pytest.approx(live.ravel(), abs=2e-3)
 
 
@@ -68,9 +72,9 @@ def test_the_forecaster_sees_only_what_has_been_played():
         Viewing("v", str(yaw), 0, steps, from_yaw_pitch(np.where(steps < 50, 0.0, yaw), 0))
         for yaw in (0, 150)
     ]
-    watched = ViewedTiles(viewings, Manifest.from_ladder([1, 2], 3, 4), FOV)
-    outlook = ForecastShares(watched, predictor, predictor.scene())
-    before, after = (outlook(np.arange(2), np.full(2, s), np.full(2, 11)) for s in (9.99, 10))
+    viewed = ViewedTiles(viewings, Manifest.from_ladder([1, 2], 3, 4), FOV)
+    expected = ForecastShares(viewed, predictor, predictor.scene())
+    before, after = (expected(np.arange(2), np.full(2, s), np.full(2, 11)) for s in (9.99, 10))
     assert before[0] == pytest.approx(before[1], abs=1e-6)
     assert np.abs(after[0] - after[1]).sum() > 0.5
 
@@ -100,18 +104,70 @@ def test_json_report_and_replays(cli, files):
         gap = summary["crowd"]["versus"]["uniform"][key]
         assert gap == pytest.approx(means["crowd"] - means["uniform"])
     page = (files / "report.html").read_text()
-    assert (page.count("data:image/png"), "<b>" in page, "sizes by area" in page) == (
-        2,
-        False,
-        True,
-    )
+    assert ("<b>" in page, "sizes by area" in page) == (False, True)
 
 
-def test_uniform_keeps_its_long_buffer(cli, files):
-    options = ("--model", "linear", "--tiles", "2x4", "--segment", 2, "--json", "--buffer")
-    short, long = (json.loads(run(cli, files, *options, seconds).out) for seconds in (4, 40))
-    assert short["uniform"] == long["uniform"]
-    assert short["linear"]["stall_s"] > long["linear"]["stall_s"]
+def test_every_policy_keeps_the_buffer_that_is_asked_for(cli, files):
+    options = ("--model", "linear", "--tiles", "2x4", "--json", "--buffer")
+    (files / "net/slow.txt").write_text("0 3\n20 0\n26 3\n")
+    short, long = (json.loads(run(cli, files, *options, seconds).out) for seconds in (3, 40))
+    for name in short:
+        assert (short[name]["buffer_s"], long[name]["buffer_s"]) == (3, 40)
+        assert short[name]["stall_s"] > long[name]["stall_s"] + 1
+    assert "bola360" not in short
+
+
+def test_intervals_cover_networks_only_if_there_are_several(cli, files):
+    options = ("--model", "linear", "--tiles", "2x4")
+    assert "95% intervals over viewers and networks" in run(cli, files, *options).out
+    (files / "net/slow.txt").unlink()
+    printed = run(cli, files, *options).out
+    assert "95% intervals over viewers)" in printed
+    assert "and networks" not in printed
+
+
+def test_a_networks_columns_can_be_named(cli, files):
+    (files / "net/slow.txt").unlink()
+    (files / "net/fast.txt").write_text("at,throughput\n0,5000\n1,5000\n")
+    options = ("--model", "linear", "--tiles", "2x4", "--column", "time=at")
+    assert "--column bandwidth_kbps=throughput" in run(cli, files, *options).err
+    assert "5 Mbit/s" in run(cli, files, *options, "--column", "bandwidth_kbps=throughput").out
+
+
+def measured(tiling_costs):
+    """Twice the bits buy 3 dB, and the tiles cost so many times the ordinary encode's bits."""
+    kbps, psnr_db = np.array([1000.0, 2000, 4000, 8000]), 30 + 3 * np.arange(4.0)
+    bits = np.tile(kbps * 1000 * tiling_costs / 8, (60, 8, 1))
+    untiled = UntiledEncode(4.0, np.tile(kbps * 4000, (15, 1)), np.tile(psnr_db, (15, 8, 1)))
+    ladder = tuple(kbps * tiling_costs)
+    return Manifest(2, 4, 1.0, ladder, bits, 60.0, np.tile(psnr_db, (60, 8, 1)), untiled=untiled)
+
+
+@pytest.mark.parametrize(("tiling_costs", "words"), [(1, "fewer bits"), (3, "more bits")])
+def test_savings_are_against_the_ordinary_encode_where_it_is_known(cli, files, tiling_costs, words):
+    write_movie(measured(tiling_costs), path := files / "tiled.json")
+    (files / "net/slow.txt").unlink()
+    options = ("--video", "w", "--model", "audience")
+    summary = json.loads(run(cli, files, *options, "--json", manifest=path).out)
+    assert (summary["untiled"]["bits_saved"], summary["uniform"]["baseline"]) == (0, "untiled")
+    assert 1 - summary["uniform"]["bits_saved"] == pytest.approx(tiling_costs, rel=0.08)
+    printed = run(cli, files, *options, manifest=path).out
+    assert f"{words} than an ordinary, untiled encode" in printed
+    assert "baseline is tiled" not in printed
+
+
+def test_a_tiled_baseline_is_called_tiled(cli, files):
+    printed = run(cli, files, "--model", "linear", "--tiles", "2x4").out
+    assert "The baseline is tiled" in printed
+    assert "untiled" not in printed
+
+
+def test_longer_segments_are_asked_for_as_early_when_the_buffer_is_short(files):
+    options = {"split": files / "split.json", "buffer_s": 3}
+    result = simulate(table(), measured(1), files / "net", "last-pose", **options)
+    assert result.buffers_s["untiled"] == 6
+    assert np.nanmax(result.timelines["untiled"].buffer_s) == pytest.approx(2)
+    assert np.nanmax(result.timelines["uniform"].buffer_s) == pytest.approx(2)
 
 
 def movie(path, segments):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,20 +18,38 @@ MAX_ENTRIES = 50_000_000
 """Segments × tiles × rungs: nine hours of 1 s segments with 12 × 24 tiles and five rungs."""
 MIN_SEGMENT_S, MAX_SEGMENT_S = 0.2, 30.0
 
+_PEAK_SQUARED = 255.0**2
+"""Squared errors are counted in steps of 8-bit luma."""
+
 Sizes = Literal["measured", "nominal", "by area"]
 
 
+class SegmentGrid(Protocol):
+    """How a video is cut up in space and time. A `Manifest` is one."""
+
+    @property
+    def rows(self) -> int: ...
+    @property
+    def cols(self) -> int: ...
+    @property
+    def segment_s(self) -> float: ...
+    @property
+    def duration_s(self) -> float | None: ...
+    @property
+    def name(self) -> str: ...
+
+
 class Upgrades(NamedTuple):
-    """Each tile's worthwhile rungs: the upper convex hull of its quality against its bits."""
+    """Each tile's worthwhile rungs: the upper convex hull of its utility against its bits."""
 
     rungs: Ints
     """(segments, tiles, rungs), from the cheapest. The best is repeated to fill the row."""
     extra_bits: Floats
     """(segments, tiles, rungs − 1): the cost of each step up."""
-    quality_per_bit: Floats
+    utility_per_bit: Floats
     """The same shape, falling along each row; 0 where there is no further step."""
     gain: Floats
-    """(segments, tiles, rungs): each of the manifest's rungs' quality above the cheapest's."""
+    """(segments, tiles, rungs): each of the manifest's rungs' utility above the cheapest's."""
 
 
 class UntiledEncode(NamedTuple):
@@ -50,20 +68,30 @@ class UntiledEncode(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Manifest:
-    """A video's tiles, row-major from the top left. `load_manifest` reads one from a file."""
+    """A video's tiles, row-major from the top left, at each quality level (rung).
+
+    `load_manifest` reads one from a file, and `from_ladder` makes one up from bitrates.
+
+    Raises:
+        ViewcastError: The tables do not fit the layout, or hold a value that is not above 0.
+    """
 
     rows: int
     cols: int
     segment_s: float
+    """The length in seconds of each segment but the last."""
     bitrates_kbps: tuple[float, ...]
     """Of the whole sphere at each rung, rising."""
     bits: Floats
     """(segments, tiles, rungs). With no `duration_s`, one segment that stands for all."""
     duration_s: float | None = None
+    """None for a ladder, which fits a video of any length."""
     psnr_db: Floats | None = None
     """Sphere-weighted, in the shape of `bits`, where it was measured."""
     sizes: Sizes = "measured"
+    """Where `bits` comes from: real files, stated bandwidths, or the tiles' spherical areas."""
     name: str = "the manifest"
+    """What errors call it."""
     untiled: UntiledEncode | None = None
     """An ordinary encode of the same video, where one was measured."""
 
@@ -97,7 +125,19 @@ class Manifest:
         segment_s: float = 1.0,
         name: str = "the ladder",
     ) -> "Manifest":
-        """For a video of any length, with each rung's bits shared by the tiles' spherical area."""
+        """Make a manifest for a video of any length, from its bitrates alone.
+
+        Args:
+            bitrates_kbps: The whole sphere's at each rung. Tiles share them by spherical area.
+            rows: Rows of tiles.
+            cols: Columns of tiles.
+            segment_s: Seconds a segment.
+            name: What errors call it.
+
+        Example:
+            >>> Manifest.from_ladder([1000, 4000], rows=1, cols=2).bits.tolist()
+            [[[500000.0, 2000000.0], [500000.0, 2000000.0]]]
+        """
         ladder = tuple(sorted(map(float, bitrates_kbps)))
         check_layout(name, rows, cols, segment_s, ladder)
         bits = grid_areas(rows, cols).reshape(1, -1, 1) * np.array(ladder) * 1000 * segment_s
@@ -105,10 +145,12 @@ class Manifest:
 
     @property
     def tiles(self) -> int:
+        """How many tiles there are."""
         return self.rows * self.cols
 
     @property
     def rungs(self) -> int:
+        """How many quality levels there are."""
         return len(self.bitrates_kbps)
 
     @property
@@ -118,6 +160,7 @@ class Manifest:
 
     @property
     def quality_unit(self) -> str:
+        """The unit of `quality`: "dB" where PSNR was measured, and otherwise "log bitrate"."""
         return "log bitrate" if self.psnr_db is None else "dB"
 
     @cached_property
@@ -129,9 +172,36 @@ class Manifest:
         return np.tile(np.log(ladder / ladder[0]), (*self.bits.shape[:2], 1))
 
     @cached_property
+    def utility(self) -> Floats:
+        """In the shape of `bits`: what adds up over a view's pixels, and allocation maximises.
+
+        A view's PSNR is that of its mean squared error, so one poor tile costs it more than a mean
+        of decibels would say. With PSNR, the utility is therefore minus the squared error.
+        """
+        if self.psnr_db is None:
+            return self.quality
+        squared_errors: Floats = _PEAK_SQUARED * 10 ** (-self.psnr_db / 10)
+        return -squared_errors
+
+    def view_quality(self, mean_utility: Floats) -> Floats:
+        """The quality of a view, in `quality_unit`, from the mean `utility` of its pixels."""
+        if self.psnr_db is None:
+            return mean_utility
+        psnr_db: Floats = 10 * np.log10(_PEAK_SQUARED / np.maximum(-mean_utility, 1e-12))
+        return psnr_db
+
+    def quality_per_utility(self, mean_utility: Floats) -> Floats:
+        """The slope of `view_quality`."""
+        if self.psnr_db is None:
+            return np.ones_like(mean_utility)
+        slope: Floats = 10 / np.log(10) / np.maximum(-mean_utility, 1e-12)
+        return slope
+
+    @cached_property
     def rung_quality(self) -> Floats:
         """(rungs,): the mean over the sphere and the video."""
-        mean: Floats = grid_areas(self.rows, self.cols).ravel() @ self.quality.mean(axis=0)
+        by_segment = self.view_quality(grid_areas(self.rows, self.cols).ravel() @ self.utility)
+        mean: Floats = by_segment.mean(axis=0)
         return mean
 
     def untiled_manifest(self) -> "Manifest | None":
@@ -154,6 +224,7 @@ class Manifest:
         )
 
     def describe(self) -> str:
+        """The grid, the segments and the ladder, in one line."""
         return (
             f"{self.rows} × {self.cols} tiles, {self.segment_s:g} s segments, {self.rungs} rungs "
             f"of {self.bitrates_kbps[0] / 1000:.3g} to {self.bitrates_kbps[-1] / 1000:.3g} Mbit/s, "
@@ -185,20 +256,21 @@ class Manifest:
         psnr = self.psnr_db
         if psnr is not None:
             parts = np.diff(starts, append=len(psnr))[:, None, None]
-            psnr = np.add.reduceat(psnr, starts) / parts
+            psnr = self.view_quality(np.add.reduceat(self.utility, starts) / parts)
         bits = np.add.reduceat(self.bits, starts)
         return replace(self, segment_s=count * self.segment_s, bits=bits, psnr_db=psnr)
 
     @cached_property
     def upgrades(self) -> Upgrades:
-        bits, quality = self.bits, self.quality
+        """The steps up that are worth taking, for the allocator."""
+        bits, utility = self.bits, self.utility
         cheapest = bits == bits.min(axis=-1, keepdims=True)
-        here = np.where(cheapest, quality, -np.inf).argmax(axis=-1, keepdims=True)
+        here = np.where(cheapest, utility, -np.inf).argmax(axis=-1, keepdims=True)
         rungs = np.repeat(here, self.rungs, axis=-1)
         extra_bits, slopes = np.zeros((2, *bits.shape[:2], self.rungs - 1))
         for step in range(self.rungs - 1):
             cost = bits - np.take_along_axis(bits, here, -1)
-            gain = quality - np.take_along_axis(quality, here, -1)
+            gain = utility - np.take_along_axis(utility, here, -1)
             slope = np.divide(gain, cost, out=np.zeros(bits.shape), where=(cost > 0) & (gain > 0))
             steepest = slope.max(axis=-1, keepdims=True)
             here = np.where(steepest > 0, slope.argmax(axis=-1, keepdims=True), here)
@@ -207,8 +279,8 @@ class Manifest:
             slopes[..., step] = steepest[..., 0]
         # Rounding must not put a step of a straight stretch ahead of the one before it.
         slopes = np.minimum.accumulate(slopes, axis=-1)
-        floor = np.take_along_axis(quality, rungs[..., :1], -1)
-        return Upgrades(rungs, extra_bits, slopes, quality - floor)
+        floor = np.take_along_axis(utility, rungs[..., :1], -1)
+        return Upgrades(rungs, extra_bits, slopes, utility - floor)
 
 
 def rising_ladder(measured_kbps: Floats) -> tuple[float, ...]:
@@ -218,12 +290,14 @@ def rising_ladder(measured_kbps: Floats) -> tuple[float, ...]:
 
 
 def count_segments(duration_s: float, segment_s: float) -> int:
+    """How many segments cover a video. A rounding error makes no further one."""
     return max(math.ceil(duration_s / segment_s - 1e-3), 1)
 
 
 def check_layout(
     name: str, rows: int, cols: int, segment_s: float, bitrates_kbps: Sequence[float]
 ) -> None:
+    """Refuse a grid, a segment length or a ladder that is out of range, naming the manifest."""
     try:
         Tiling(rows, cols, 90)
     except ViewcastError as error:

@@ -7,6 +7,7 @@ import numpy as np
 from viewcast.sphere.directions import Floats, Ints
 
 _MOST_OF_BUFFER = 0.6
+"""The share of the buffer that one download may be expected to use up."""
 
 
 def buffer_fill(buffer_s: Floats, max_buffer_s: float, left_s: Floats, segment_s: float) -> Floats:
@@ -20,14 +21,21 @@ def buffer_fill(buffer_s: Floats, max_buffer_s: float, left_s: Floats, segment_s
 
 
 class Throughput:
-    """A recent and a lasting mean of each player's download rate, weighted by download time."""
+    """A recent and a lasting mean of each player's download rate, weighted by download time.
 
-    def __init__(self, players: int, controller: "RateController") -> None:
-        self._half_lives_s = np.array([[controller.recent_s], [controller.lasting_s]])
+    Args:
+        players: How many players there are.
+        recent_s: The first mean's half-life in seconds.
+        lasting_s: The second's.
+    """
+
+    def __init__(self, players: int, recent_s: float, lasting_s: float) -> None:
+        self._half_lives_s = np.array([[recent_s], [lasting_s]])
         self._sums = np.zeros((2, players))
         self._weights = np.zeros((2, players))
 
     def record(self, player: Ints, bits: Floats, seconds: Floats) -> None:
+        """Count one download for each of these players."""
         seconds = np.maximum(seconds, 1e-6)
         kept = 0.5 ** (seconds / self._half_lives_s)
         self._sums[:, player] = kept * self._sums[:, player] + (1 - kept) * bits / seconds
@@ -62,6 +70,7 @@ class RateController:
         fill: Floats,
         segment_s: float,
     ) -> Floats:
+        """Bits for the next segment, from bit/s, the seconds buffered, and `buffer_fill`."""
         share = self.when_empty * (self.when_full / self.when_empty) ** fill
         safe_s = np.minimum(self.burst * fill * segment_s, _MOST_OF_BUFFER * buffer_s)
         budget: Floats = np.minimum(share * lasting_bps * segment_s, safe_s * recent_bps)

@@ -1,131 +1,154 @@
 """The HTML report of an evaluation."""
 
-import matplotlib as mpl
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from viewcast.evaluation.results import Evaluation, Example
 from viewcast.files import StrPath
-from viewcast.reports.page import PLOT_STYLE, new_figure, write_page
-from viewcast.reports.scores import TextTable, describe, score_tables
+from viewcast.reports.evaluation_verdict import describe, ranking, verdict
+from viewcast.reports.glossary import BASELINE_MODELS, describe_model
+from viewcast.reports.names import short_names
+from viewcast.reports.page import write_page
+from viewcast.reports.plots import Plot, line_styles, new_panel, new_sphere_panel
+from viewcast.reports.scores import TextTable, score_tables
 from viewcast.sphere.directions import Floats, to_yaw_pitch
 from viewcast.sphere.tiles import tile_projector
 from viewcast.traces.clock import RATE_HZ
 
 _WORST_VIDEOS = 10
 _MAP_SECONDS = 3
+_MAP_GRID = (45, 90)
+_SAMPLED_PATHS = 5
 
 
-def write_report(evaluation: Evaluation, path: StrPath, note: str = "") -> None:
-    with mpl.rc_context(PLOT_STYLE):
-        write_page(
-            path,
-            "evaluation.html",
-            note=note,
-            description=describe(evaluation),
-            tables=score_tables(evaluation),
-            horizon=_horizon(evaluation),
-            reliability=_reliability(evaluation),
-            worst=_worst_videos(evaluation),
-            examples=examples_figure(evaluation),
-        )
+def write_report(
+    evaluation: Evaluation, path: StrPath, note: str = "", options: Sequence[tuple[str, str]] = ()
+) -> None:
+    """Write an evaluation as one self-contained page.
+
+    Args:
+        evaluation: What `evaluate` returned.
+        path: The HTML file.
+        note: A warning to show under the verdict.
+        options: Each option that was given, and what it means.
+    """
+    names = short_names(evaluation.scores)
+    drawn = drawn_model(evaluation)
+    write_page(
+        path,
+        "evaluation.html",
+        verdict=verdict(evaluation, names),
+        note=note,
+        description=describe(evaluation),
+        models=[
+            (names[name], describe_model(name, score.parameters))
+            for name, score in evaluation.scores.items()
+        ],
+        options=options,
+        tiling=evaluation.tiling,
+        tables=score_tables(evaluation, names),
+        horizon=_horizon(evaluation, names),
+        reliability=_reliability(evaluation, names),
+        worst=_worst_videos(evaluation, names),
+        drawn=drawn and names[drawn],
+        map_seconds=_MAP_SECONDS,
+        examples=_examples(evaluation, drawn) if drawn else [],
+    )
 
 
-def _horizon(evaluation: Evaluation) -> Figure:
-    figure = new_figure(10, 3.6)
-    labels = {"od_by_step": "OD (radians)", "iou_by_step": "IoU (%)"}
-    for axes, (key, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
-        lines = [axes.plot(f["horizon_s"], f[key])[0] for f in evaluation.summary().values()]
-        axes.set(xlabel="seconds ahead", ylabel=label, ylim=(0, None))
-    figure.legend(lines, list(evaluation.scores), loc="outside right upper")
-    return figure
+def drawn_model(evaluation: Evaluation) -> str | None:
+    """The model whose forecasts are shown: the best one, and a baseline only if all are."""
+    drawable = [name for name in ranking(evaluation) if evaluation.scores[name].examples]
+    return min(drawable, key=lambda name: name in BASELINE_MODELS, default=None)
 
 
-def _reliability(evaluation: Evaluation) -> Figure | None:
-    scored = {name: score.tiles for name, score in evaluation.scores.items() if score.tiles}
-    if not scored:
-        return None
-    figure = new_figure(10, 3.2)
-    horizons = list(next(iter(scored.values())))
-    for axes, seconds in zip(figure.subplots(1, len(horizons)), horizons, strict=True):
-        axes.plot([0, 1], [0, 1], color="0.7", linestyle=":")
-        lines = [axes.plot(*t[seconds].reliability(), marker=".")[0] for t in scored.values()]
-        axes.set(title=f"{seconds} s ahead", xlabel="forecast probability", ylabel="share in view")
-    figure.legend(lines, list(scored), loc="outside right upper")
-    return figure
+def _horizon(evaluation: Evaluation, names: Mapping[str, str]) -> list[Plot]:
+    styles, plots = line_styles(list(names)), []
+    for key, scale, label, title, caption in (
+        ("od_by_step", 180 / np.pi, "mean error (°)", "Error.", "Lower is better."),
+        ("iou_by_step", 1, "overlap of the views (%)", "Overlap.", "Higher is better."),
+    ):
+        figure, axes = new_panel("time ahead (s)", label)
+        legend = {}
+        for name, figures in evaluation.summary().items():
+            values = np.multiply(figures[key], scale)
+            [legend[names[name]]] = axes.plot(figures["horizon_s"], values, **styles[name])
+        axes.set(xlim=(0, None), ylim=(0, None))
+        plots.append(Plot(figure, title, caption, legend))
+    return plots
 
 
-def _best(evaluation: Evaluation, names: list[str]) -> str:
-    """The first model is only what the others are paired against, and often a baseline."""
-    return min(names, key=lambda name: evaluation.summary()[name]["long_od"])
+def _reliability(evaluation: Evaluation, names: Mapping[str, str]) -> list[Plot]:
+    tallies = {name: score.tiles for name, score in evaluation.scores.items() if score.tiles}
+    styles, plots = line_styles(list(names)), []
+    for seconds in next(iter(tallies.values()), ()):
+        figure, axes = new_panel("forecast chance of being in view (%)", "really in view (%)")
+        legend = {}
+        for name, by_horizon in tallies.items():
+            percent = np.multiply(by_horizon[seconds].reliability(), 100)
+            [legend[names[name]]] = axes.plot(*percent, marker=".", **styles[name])
+        [legend["perfect"]] = axes.plot([0, 100], [0, 100], color="0.7", linewidth=1, zorder=1)
+        plots.append(Plot(figure, f"{seconds} s ahead.", legend=legend))
+    return plots
 
 
-def _worst_videos(evaluation: Evaluation) -> TextTable:
-    names = list(evaluation.scores)
-    best = _best(evaluation, names)
-    errors = [
-        pl.Series(f"od{number}", score.by_window()["long_od"])
-        for number, score in enumerate(evaluation.scores.values())
+def _worst_videos(evaluation: Evaluation, names: Mapping[str, str]) -> TextTable:
+    best = ranking(evaluation)[0]
+    columns = {name: f"error {number}" for number, name in enumerate(names)}
+    errors_deg = [
+        pl.Series(columns[name], np.degrees(score.by_window()["long_od"]))
+        for name, score in evaluation.scores.items()
     ]
     videos = (
-        evaluation.windows.with_columns(errors)
+        evaluation.windows.with_columns(errors_deg)
         .group_by("video")
-        .agg(pl.len(), pl.col("^od.*$").mean())
+        .agg(pl.len(), pl.col(*columns.values()).mean())
     )
-    worst = videos.sort(f"od{names.index(best)}", descending=True).head(_WORST_VIDEOS).rows()
+    worst = videos.sort(columns[best], "video", descending=True).head(_WORST_VIDEOS).rows()
     return TextTable(
-        f"The worst videos for {best} (long OD)",
-        ["video", "windows", *evaluation.scores],
-        [[video, f"{count:,}", *(f"{od:.3f}" for od in ods)] for video, count, *ods in worst],
+        f"The hardest videos for {names[best]}",
+        ["video", "windows", *names.values()],
+        [
+            [video, f"{count:,}", *(f"{deg:.1f}°" for deg in errors)]
+            for video, count, *errors in worst
+        ],
     )
 
 
-def examples_figure(evaluation: Evaluation) -> Figure | None:
-    """Randomly chosen forecasts of the best model, over its probability map."""
-    if not (drawn := [name for name, score in evaluation.scores.items() if score.examples]):
-        return None
-    score = evaluation.scores[name := _best(evaluation, drawn)]
-    rows = (len(score.examples) + 1) // 2
-    figure = new_figure(10, 0.7 + 2.5 * rows)
-    for number, example in enumerate(score.examples):
-        axes = figure.add_subplot(rows, 2, number + 1)
-        video, viewer, _, origin = evaluation.windows.row(example.window)
-        axes.set_title(f"{video[:24]}, viewer {viewer[:16]}, at {origin:.1f} s", fontsize=9)
-        _draw_example(axes, example)
-    label = f"{name}: chance of being in view {_MAP_SECONDS} s ahead"
-    figure.colorbar(axes.images[0], ax=figure.axes, label=label, shrink=0.9, pad=0.02)
-    figure.legend(
-        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, facecolor="0.6"
-    )
-    return figure
+def _examples(evaluation: Evaluation, name: str) -> list[Plot]:
+    plots = []
+    for example in evaluation.scores[name].examples:
+        figure, axes = new_sphere_panel()
+        legend = _draw_example(axes, example)
+        figure.colorbar(axes.images[0], label="chance in view (%)", pad=0.02)
+        video, viewer, _, origin_s = evaluation.windows.row(example.window)
+        plots.append(Plot(figure, f"{video},", f"viewer {viewer}, at {origin_s:.1f} s.", legend))
+    return plots
 
 
-def _draw_example(axes: Axes, example: Example) -> None:
+def _draw_example(axes: Axes, example: Example) -> dict[str, Line2D]:
     forecast = example.forecast
-    chances = tile_projector(45, 90, 100, "center")(forecast.mixture.at(_MAP_SECONDS * RATE_HZ - 1))
-    axes.imshow(
-        chances, extent=(-180, 180, -90, 90), vmin=0, vmax=1, cmap="magma", interpolation="bilinear"
-    )
-    for number, drawn in enumerate(forecast.sample(5, seed=0)):
-        label = "_" * bool(number) + "sampled paths"
-        axes.plot(*_cut_at_seam(*drawn.T), color="#4cc9f0", linewidth=0.7, label=label)
-    paths = {
-        "last 3 s": (to_yaw_pitch(example.history), "white"),
-        "best path": ((forecast.yaw, forecast.pitch), "#0077ff"),
-        "where they looked": (to_yaw_pitch(example.future), "#2bd96b"),
-    }
-    for label, ((yaw, pitch), colour) in paths.items():
-        axes.plot(
-            *_cut_at_seam(yaw, pitch),
-            color=colour,
-            linewidth=2,
-            label=label,
-            marker="o",
-            markevery=[-1],
+    project = tile_projector(*_MAP_GRID, 100, "center")
+    percent = 100 * project(forecast.mixture.at(_MAP_SECONDS * RATE_HZ - 1))
+    axes.imshow(percent, "YlOrBr", extent=(-180, 180, -90, 90), vmin=0, vmax=100, aspect="auto")
+    legend = {}
+    for drawn in forecast.sample(_SAMPLED_PATHS, seed=0):
+        [legend["likely paths"]] = axes.plot(
+            *_cut_at_seam(*drawn.T), color="#56b4e9", linewidth=0.7
         )
-    axes.set(xlim=(-180, 180), ylim=(-90, 90), xticks=range(-180, 181, 90), yticks=(-90, 0, 90))
+    paths = {
+        "the last 3 s": (to_yaw_pitch(example.history), "#000000"),
+        "the forecast": ((forecast.yaw, forecast.pitch), "#0050c8"),
+        "where they looked": (to_yaw_pitch(example.future), "#00b873"),
+    }
+    for label, (angles, colour) in paths.items():
+        path = _cut_at_seam(*angles)
+        [legend[label]] = axes.plot(*path, color=colour, linewidth=2, marker="o", markevery=[-1])
+    return legend
 
 
 def _cut_at_seam(yaw: Floats, pitch: Floats) -> tuple[Floats, Floats]:

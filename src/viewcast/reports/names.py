@@ -1,5 +1,6 @@
 """Names for a report that is passed around, without the folders of the machine that made it."""
 
+import os
 from collections.abc import Iterable
 from pathlib import PurePath
 
@@ -24,3 +25,14 @@ def short_names(names: Iterable[str]) -> dict[str, str]:
         return name
 
     return {name: shortened(name) if path.is_absolute() else name for name, path in paths.items()}
+
+
+def without_folder(text: str, source: str) -> str:
+    """A message about a source's files, without the folders above the source."""
+    path = PurePath(source)
+    return text.replace(f"{path.parent}{os.sep}", "") if len(path.parts) > 2 else text
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 video" or "1,200 windows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,7 +1,5 @@
 """Self-contained HTML pages, with escaped text and inline plots."""
 
-import base64
-import io
 from typing import Any
 
 import matplotlib as mpl
@@ -21,18 +19,11 @@ def new_figure(width_in: float, height_in: float) -> Figure:
     return Figure(figsize=(width_in, height_in), dpi=110, layout="constrained")
 
 
-def _data_url(figure: Figure) -> str:
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png")
-    return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
-
-
 def write_page(path: StrPath, template: str, **values: Any) -> None:
     """Fill a file of `templates`, which extends `base.html` and uses the macros of `parts.html`."""
     environment = Environment(
         loader=PackageLoader("viewcast.reports"), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters["data_url"] = _data_url
     page = environment.get_template(template).render(values)
     with atomic_file(path) as staged:
         staged.write_text(page, encoding="utf-8")

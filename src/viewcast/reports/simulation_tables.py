@@ -1,40 +1,55 @@
 """A simulation's figures as tables of text, for the terminal and for the HTML report."""
 
-from viewcast.reports.scores import with_interval
-from viewcast.simulation.results import COMPARED, Simulation
+from collections.abc import Mapping
 
-_DIGITS = {"qoe": 3, "viewport_quality": 3, "stall_s": 1, "megabits": 1}
+from viewcast.reports.scores import TextTable, with_interval
+from viewcast.reports.simulation_verdict import interval_scope
+from viewcast.simulation.results import Simulation
 
 
-def result_tables(simulation: Simulation) -> list[tuple[str, list[str], list[list[str]]]]:
-    """Each table's title, header and rows."""
+def result_tables(simulation: Simulation, names: Mapping[str, str]) -> list[TextTable]:
+    """Each policy's means, and the first model's differences. `names` says what to call each."""
     summary, first = simulation.summary(), simulation.models[0]
+    unit = simulation.quality_unit
+    columns = {
+        "qoe": ("QoE", ".3f"),
+        "viewport_quality": (f"quality ({unit})", ".3f"),
+        "worst_5_quality": (f"worst 5% ({unit})", ".2f"),
+        "quality_change": ("change", ".3f"),
+        "stall_s": ("stalled (s)", ".2f"),
+        "megabits": ("Mbit", ",.1f"),
+        "steered_share": ("steered", ".0%"),
+        "buffer_s": ("buffer (s)", ".3g"),
+    }
+    shown = {key: column for key, column in columns.items() if key in summary[first]}
+    saved = f"bits saved against {simulation.baseline}"
     means = [
         [
-            name,
-            f"{figures['qoe']:.3f}",
-            f"{figures['viewport_quality']:.3f}",
-            f"{figures['quality_change']:.3f}",
-            f"{figures['stall_s']:.1f}",
-            f"{figures['megabits']:,.1f}",
-            f"{figures['bits_saved']:z.0%}",
+            names[name],
+            *(f"{figures[key]:{style}}" for key, (_, style) in shown.items()),
+            "" if name == simulation.baseline else with_interval(figures, "bits_saved", "z.0%"),
         ]
         for name, figures in summary.items()
     ]
-    pairs = [
-        [name, *(with_interval(figures, key, f"+z,.{_DIGITS[key]}f") for key in COMPARED)]
-        for name, figures in summary[first]["versus"].items()
+    paired = {key: shown[key] for key in ("qoe", "viewport_quality", "stall_s", "megabits")}
+    differences = [
+        [
+            names[name],
+            *(with_interval(gaps, key, f"+z{style}") for key, (_, style) in paired.items()),
+        ]
+        for name, gaps in summary[first]["versus"].items()
     ]
+    scope = interval_scope(simulation)
+    intervals = f" (95% intervals over {scope})" if scope else ""
     return [
-        (
-            f"Means a replay (quality in {simulation.quality_unit}; "
-            f"start-up {summary[first]['startup_s']:.2f} s for all)",
-            ["policy", "QoE", "quality", "change", "stall s", "Mbit", "bits saved"],
+        TextTable(
+            f"The mean replay{intervals}",
+            ["policy", *(label for label, _ in shown.values()), saved],
             means,
         ),
-        (
-            f"{first} less each other (95% intervals over viewers and networks)",
-            ["policy", "QoE", "quality", "stall s", "Mbit"],
-            pairs,
+        TextTable(
+            f"{names[first]} minus each other policy{intervals}",
+            ["policy", *(label for label, _ in paired.values())],
+            differences,
         ),
     ]

@@ -2,49 +2,74 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from viewcast.simulation.bandwidth import NetworkTrace
-from viewcast.simulation.scores import CrossedBootstrap
+from viewcast.simulation.intervals import CrossedBootstrap
+from viewcast.simulation.scores import Timeline
 from viewcast.sphere.directions import Floats
 
-COMPARED = ("qoe", "viewport_quality", "stall_s", "megabits")
-_AVERAGED = ("quality_change", "stalls", "startup_s", "replaced_megabits")
-
-
-class Timeline(NamedTuple):
-    """One replay, segment by segment."""
-
-    time_s: Floats
-    quality: Floats
-    buffer_s: Floats
+_COMPARED = ("qoe", "viewport_quality", "worst_5_quality", "stall_s", "stalls", "megabits")
+_NOT_SUMMARISED = ("steady_megabits", "video_s")
 
 
 @dataclass(eq=False)
 class Simulation:
-    """Made by `simulate`."""
+    """What `simulate` found.
 
-    description: str
+    Attributes:
+        name: The name of the traces.
+        part: "val" or "test".
+        layout: In words, the segments and rungs of the first video.
+        quality_unit: "dB", or "log bitrate" where no picture quality was measured.
+        models: The policies that are a model's.
+        baseline: The policy against which bits are saved: "ordinary" for an encode, "untiled" for
+            tiles whose ordinary encode was measured, and otherwise "uniform", which is tiled too.
+        networks: The network traces.
+        keys: One row a replay: `video, viewer, viewing`, and `network`, a place in `networks`.
+        scores: By policy and measure, in the order of `keys`.
+        buffers_s: The most seconds of video that each policy held.
+        timelines: By policy, for the first viewing on the first network.
+        videos_with_larger_audience: Encodes that were made from more viewers than the split trains
+            on, and so perhaps from those who were replayed.
+        seed: Seeds the intervals.
+    """
+
+    name: str
+    part: str
+    layout: str
     quality_unit: str
     models: list[str]
+    baseline: str
     networks: list[NetworkTrace]
     keys: pl.DataFrame
-    """One row a replay: `video, viewer, viewing`, and `network`, a place in `networks`."""
     scores: dict[str, dict[str, Floats]]
-    """By policy and measure, in the order of `keys`."""
+    buffers_s: dict[str, float]
     timelines: dict[str, Timeline]
-    """By policy, for the first viewing on the first network."""
+    videos_with_larger_audience: list[str]
     seed: int = 0
 
     def summary(self) -> dict[str, dict[str, Any]]:
-        """Each policy's means over the replays. A model's `versus` holds it less each other one."""
+        """Give every figure, ready for JSON.
+
+        Returns:
+            For each policy, the means over its replays: `qoe`, `viewport_quality` and
+            `quality_change` in `quality_unit`, `stall_s`, `stalls`, `startup_s` and `megabits`.
+            `bits_saved` is the share of the `baseline`'s bits that it saves at equal quality.
+            Intervals are of 95%, over what `intervals_cover` lists. A model's `versus` holds its
+            own figures minus each other policy's, and the bits that it saves against that policy.
+        """
         return self._summary
 
     def replays(self) -> pl.DataFrame:
-        """One row for each policy and replay."""
+        """List every replay.
+
+        Returns:
+            One row for each policy, viewing and network, with the measures of `summary`.
+        """
         names = pl.Series("network", [trace.name for trace in self.networks])
         keys = self.keys.with_columns(names.gather(self.keys["network"]))
         return pl.concat(
@@ -53,28 +78,55 @@ class Simulation:
         )
 
     @cached_property
-    def _summary(self) -> dict[str, dict[str, Any]]:
+    def _bootstrap(self) -> CrossedBootstrap:
         viewer = np.unique(self.keys["viewer"].to_numpy(), return_inverse=True)[1]
-        bootstrap = CrossedBootstrap(viewer, self.keys["network"].to_numpy(), self.seed)
+        return CrossedBootstrap(viewer, self.keys["network"].to_numpy(), self.seed)
 
-        def with_intervals(values: dict[str, Floats]) -> dict[str, Any]:
-            means = {key: float(values[key].mean()) for key in COMPARED}
-            return means | {f"{key}_interval": bootstrap.interval(values[key]) for key in COMPARED}
+    @cached_property
+    def _summary(self) -> dict[str, dict[str, Any]]:
+        return {name: self._figures(name) for name in self.scores}
 
-        def cost(name: str) -> float:
-            scores = self.scores[name]
-            return float(scores["megabits"].sum() / scores["steady_megabits"].sum())
+    def _figures(self, name: str) -> dict[str, Any]:
+        scores = self.scores[name]
+        figures: dict[str, Any] = {
+            key: float(values.mean())
+            for key, values in scores.items()
+            if key not in _NOT_SUMMARISED
+        }
+        figures |= self._with_intervals(scores) | self._saving(name, self.baseline)
+        figures |= {
+            "baseline": self.baseline,
+            "buffer_s": self.buffers_s[name],
+            "quality_unit": self.quality_unit,
+            "replays": len(self.keys),
+            "intervals_cover": self._bootstrap.covers,
+        }
+        if name in self.models:
+            figures["versus"] = {
+                other: self._with_intervals({key: scores[key] - theirs[key] for key in scores})
+                | self._saving(name, other)
+                for other, theirs in self.scores.items()
+                if other != name
+            }
+        return figures
 
-        summary = {}
-        for name, scores in self.scores.items():
-            summary[name] = figures = with_intervals(scores)
-            figures |= {key: float(scores[key].mean()) for key in _AVERAGED}
-            figures["bits_saved"] = 1 - cost(name) / cost("uniform")
-            figures |= {"quality_unit": self.quality_unit, "replays": len(self.keys)}
-            if name in self.models:
-                figures["versus"] = {
-                    other: with_intervals({key: scores[key] - theirs[key] for key in COMPARED})
-                    for other, theirs in self.scores.items()
-                    if other != name
-                }
-        return summary
+    def _with_intervals(self, measures: dict[str, Floats]) -> dict[str, Any]:
+        figures: dict[str, Any] = {}
+        for key in _COMPARED:
+            if key in measures:
+                figures[key] = float(measures[key].mean())
+                figures[f"{key}_interval"] = self._bootstrap.interval(measures[key])
+        return figures
+
+    def _saving(self, name: str, other: str) -> dict[str, Any]:
+        """Each policy's bits are set against what its quality would cost at one steady rung."""
+
+        def saved(bits: Floats, steady: Floats, their_bits: Floats, their_steady: Floats) -> Floats:
+            return 1 - (bits / steady) / (their_bits / their_steady)
+
+        keys = ("megabits", "steady_megabits")
+        values = [self.scores[policy][key] for policy in (name, other) for key in keys]
+        return {
+            "bits_saved": float(saved(*(measure.mean() for measure in values))),
+            "bits_saved_interval": self._bootstrap.interval(*values, statistic=saved),
+        }

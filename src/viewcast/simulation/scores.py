@@ -1,31 +1,62 @@
-"""What each replay was like for its viewer, and how sure a mean over replays is."""
+"""What each replay was like for its viewer."""
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
 from viewcast.adaptation.allocation import bits_for_quality
-from viewcast.evaluation.metrics import STUDENTS_T, interval_of
-from viewcast.simulation.player import Playback
+from viewcast.simulation.playback import Playback
 from viewcast.simulation.viewed_tiles import ViewedTiles
-from viewcast.sphere.directions import Floats, Ints
+from viewcast.sphere.directions import Floats
 
 STALL_WEIGHT_S = 4.0
 """A second of stall costs as much as this many seconds at the top rung give."""
 
-_RESAMPLES = 2000
+
+class Yardstick(NamedTuple):
+    """The scale on which every policy's replays of some viewings are judged."""
+
+    rung_quality: Floats
+    """(rungs,): the mean quality of each rung, which anchors the QoE."""
+    baseline_quality: Floats
+    """(viewings, rungs): what each viewer would see with the baseline at one rung throughout."""
+    baseline_bits: Floats
+    """(viewings, rungs): what that would cost."""
 
 
-def score(playback: Playback, watched: ViewedTiles) -> dict[str, Floats]:
-    """Each measure, for each player."""
-    manifest, links = watched.manifest, len(playback.bits) // len(watched)
+class Timeline(NamedTuple):
+    """One replay, segment by segment."""
+
+    time_s: Floats
+    quality: Floats
+    buffer_s: Floats
+
+
+class PolicyScores(NamedTuple):
+    """One policy's replays of a batch of viewings."""
+
+    policy: str
+    max_buffer_s: float
+    measures: dict[str, Floats]
+    """One value a player."""
+    timeline: Timeline
+    """The first player's."""
+
+
+def score(playback: Playback, viewed: ViewedTiles, yardstick: Yardstick) -> dict[str, Floats]:
+    """Each measure, for each player. `steady_megabits` is the baseline's cost at its quality."""
+    links = len(playback.bits) // len(viewed)
     quality = np.nanmean(playback.quality, axis=1)
     changes = np.abs(np.diff(playback.quality, axis=1))
     change = np.nansum(changes, axis=1) / np.maximum(np.isfinite(changes).sum(axis=1), 1)
-    video_s = np.repeat(watched.stop - watched.first, links) * manifest.segment_s
-    lowest, top = manifest.rung_quality[[0, -1]]
+    video_s = np.repeat(viewed.video_s(), links)
+    lowest, top = yardstick.rung_quality[[0, -1]]
     stall_cost = STALL_WEIGHT_S * (top - lowest) * playback.stall_s / video_s
-    curves = (np.repeat(curve, links, axis=0) for curve in watched.uniform_curves())
+    steady_bits = bits_for_quality(
+        quality,
+        np.repeat(yardstick.baseline_quality, links, axis=0),
+        np.repeat(yardstick.baseline_bits, links, axis=0),
+    )
     return {
         "qoe": quality - lowest - change - stall_cost,
         "viewport_quality": quality,
@@ -35,48 +66,13 @@ def score(playback: Playback, watched: ViewedTiles) -> dict[str, Floats]:
         "startup_s": playback.startup_s,
         "megabits": playback.bits / 1e6,
         "replaced_megabits": playback.replaced_bits / 1e6,
-        "steady_megabits": bits_for_quality(quality, *curves) / 1e6,
+        "steady_megabits": steady_bits / 1e6,
         "video_s": video_s,
     }
 
 
-class CrossedBootstrap:
-    """Resamples both whole viewers and whole network traces.
-
-    Stalls depend on the network far more than on the viewer, so an interval over viewers alone
-    would be much too narrow.
-    """
-
-    def __init__(self, viewer: Ints, network: Ints, seed: int = 0) -> None:
-        """Each replay's viewer and network, both numbered from 0."""
-        self._shape = (int(viewer.max()) + 1, int(network.max()) + 1)
-        self._cell = viewer * self._shape[1] + network
-        rng = np.random.default_rng(seed)
-        self._viewers, self._networks = (
-            rng.multinomial(n, np.full(n, 1 / n), _RESAMPLES).astype(float) for n in self._shape
-        )
-
-    def interval(self, values: Floats) -> tuple[float, float] | None:
-        """95% interval of the mean. None for one viewer on one network."""
-        if self._shape == (1, 1):
-            return None
-        mean, (viewers, networks) = float(values.mean()), self._shape
-        if not any(count in STUDENTS_T for count in self._shape):
-            return interval_of(self._means(values, self._viewers, self._networks), mean, viewers)
-        # A few networks widen only the networks' part of the doubt, and likewise a few viewers.
-        parts = [
-            interval_of(self._means(values, self._viewers, np.ones(networks)), mean, viewers),
-            interval_of(self._means(values, np.ones(viewers), self._networks), mean, networks),
-        ]
-        below, above = np.hypot(*(np.array(parts) - mean))
-        return mean - float(below), mean + float(above)
-
-    def _means(self, values: Floats, viewers: Floats, networks: Floats) -> Floats:
-        """With each viewer and each network counted so many times."""
-
-        def total(weights: Floats | None) -> Floats:
-            cells = np.bincount(self._cell, weights, math.prod(self._shape)).reshape(self._shape)
-            summed: Floats = np.vecdot(viewers @ cells, networks)
-            return summed
-
-        return total(values) / total(None)
+def first_timeline(playback: Playback, viewed: ViewedTiles) -> Timeline:
+    """The first viewing on the first link."""
+    segments = viewed.first[0] + np.arange(playback.quality.shape[1])
+    time_s = segments * float(viewed.grid.segment_s)
+    return Timeline(time_s, playback.quality[0].copy(), playback.buffer_s[0].copy())

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from viewcast.cli.given_options import given_options
 from viewcast.cli.options import (
     AllowOtherMapsOption,
     AllowSeenOption,
@@ -20,12 +21,14 @@ from viewcast.cli.options import (
     SplitOption,
     TracesArgument,
 )
+from viewcast.cli.output import echo, print_table
 
 if TYPE_CHECKING:
     from viewcast.evaluation.results import Evaluation
 
 
 def evaluate(
+    context: typer.Context,
     source: TracesArgument,
     split: SplitOption = None,
     models: ModelsOption = None,
@@ -51,7 +54,10 @@ def evaluate(
     allow_other_maps: AllowOtherMapsOption = False,
     seed: SeedOption = 0,
 ) -> None:
-    """Score models on held-out viewers. Default: crowd and last-pose."""
+    """Score models' forecasts on held-out viewers.
+
+    Without --model, it compares crowd with last-pose.
+    """
     from viewcast.evaluation import scoring
     from viewcast.files import check_outputs, check_outside, check_page_path
     from viewcast.logs.sources import files_of
@@ -83,21 +89,24 @@ def evaluate(
     if report:
         from viewcast.reports.evaluation import write_report
 
-        write_report(evaluation, report)
+        write_report(evaluation, report, options=given_options(context))
     if as_json:
-        typer.echo(json.dumps(evaluation.summary(), indent=2))
+        echo(json.dumps(evaluation.summary(), indent=2))
     else:
         print_evaluation(evaluation)
 
 
 def print_evaluation(evaluation: "Evaluation") -> None:
-    from viewcast.cli.output import print_table
-    from viewcast.reports.scores import describe, score_tables
+    """Print what was scored, the tables and the verdict."""
+    from viewcast.reports.evaluation_verdict import describe, verdict
+    from viewcast.reports.scores import score_tables
 
-    typer.echo(describe(evaluation) + "\n")
-    for table in score_tables(evaluation):
+    names = {name: name for name in evaluation.scores}
+    echo(describe(evaluation) + "\n")
+    for table in score_tables(evaluation, names):
         print_table(*table)
+    echo(verdict(evaluation, names))
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(evaluate)
+    app.command(epilog="Example: viewcast evaluate views.csv --report scores.html")(evaluate)

@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from viewcast.adaptation.manifest import Manifest
 from viewcast.simulation.bandwidth import Links, NetworkTrace
 from viewcast.simulation.expected_shares import true_shares
-from viewcast.simulation.player import replay
-from viewcast.simulation.policies import Bola360, BufferAware, Policy, Pyramid, Uniform
-from viewcast.simulation.scores import CrossedBootstrap, score
+from viewcast.simulation.intervals import CrossedBootstrap
+from viewcast.simulation.scores import score
+from viewcast.simulation.tile_player import replay
+from viewcast.simulation.tile_policies import BufferAware, Pyramid, TilePolicy, Uniform
+from viewcast.simulation.tile_replays import one_rung_yardstick
 from viewcast.simulation.viewed_tiles import ViewedTiles
 from viewcast.sphere.directions import from_yaw_pitch
 from viewcast.traces.viewing import Viewing
@@ -21,15 +23,15 @@ HALVES = Manifest.from_ladder([1000, 4000], rows=1, cols=2)
 
 
 @dataclass
-class Fixed(Policy):
+class Fixed(TilePolicy):
     rung: int = 0
 
-    def fetch(self, request):
-        return np.full(request.held.shape, self.rung)
+    def fetch(self, state):
+        return np.full(state.held.shape, self.rung)
 
-    def upgrade(self, request):
+    def upgrade(self, state):
         """The right half first, then the left."""
-        return np.ones_like(request.held), np.tile([1, 0], (len(request.held), 1))
+        return np.ones_like(state.held), np.tile([1, 0], (len(state.held), 1))
 
 
 def looking_right(steps, manifest=HALVES):
@@ -43,8 +45,10 @@ def link(*periods, latency_s=0.0):
 
 
 def play(policy, trace, seconds=10):
-    watched = looking_right(np.arange(5 * seconds), policy.manifest)
-    scores = score(replay(watched, Links([trace]), policy), watched)
+    viewed = looking_right(np.arange(5 * seconds), policy.manifest)
+    scores = score(
+        replay(viewed, Links([trace]), policy), viewed, one_rung_yardstick(viewed, policy.manifest)
+    )
     return {name: pytest.approx(values[0], abs=1e-5) for name, values in scores.items()}
 
 
@@ -91,8 +95,8 @@ def test_an_upgrade_counts_only_the_tiles_that_beat_their_deadline():
 
 
 def test_a_late_join_starts_there_and_a_gap_is_streamed_but_not_scored():
-    watched = looking_right(np.r_[500:510, 520:525])
-    playback = replay(watched, Links([link((1, 100))]), Fixed(HALVES, 40))
+    viewed = looking_right(np.r_[500:510, 520:525])
+    playback = replay(viewed, Links([link((1, 100))]), Fixed(HALVES, 40))
     assert np.isnan(playback.quality[0]).tolist() == [False, False, True, True, False]
     assert playback.bits == pytest.approx([5e6])
 
@@ -126,20 +130,23 @@ def test_stalls_match_a_clock_that_ticks(seed, max_buffer_s):
 @pytest.mark.parametrize("segment_s", [1, 4])
 def test_on_a_steady_link_no_policy_stalls_and_knowing_the_view_pays(segment_s):
     manifest = Manifest.from_ladder([1000, 2000, 4000, 8000], 4, 8, segment_s)
-    watched = looking_right(np.arange(1500), manifest)
+    viewed = looking_right(np.arange(1500), manifest)
     policies = {
         "uniform": Uniform(manifest, 40),
-        "pyramid": Pyramid(manifest, 40, watched),
-        "bola360": Bola360(manifest, 40, true_shares(watched)),
-        "oracle": BufferAware(manifest, 40, true_shares(watched)),
+        "pyramid": Pyramid(manifest, 40, viewed),
+        "oracle": BufferAware(manifest, 40, true_shares(viewed)),
     }
     quality = {}
     for name, policy in policies.items():
-        scores = score(replay(watched, Links([link((1, 3))]), policy), watched)
+        scores = score(
+            replay(viewed, Links([link((1, 3))]), policy),
+            viewed,
+            one_rung_yardstick(viewed, policy.manifest),
+        )
         assert scores["stall_s"] == 0
         quality[name] = scores["viewport_quality"]
     assert quality["uniform"] > 0.8 * np.log(2)
-    assert min(quality["pyramid"], quality["bola360"], quality["oracle"]) > quality["uniform"]
+    assert min(quality["pyramid"], quality["oracle"]) > quality["uniform"]
 
 
 def test_intervals_see_differences_between_networks():
