@@ -6,15 +6,20 @@ from typing import TYPE_CHECKING, Any
 from viewcast.errors import ViewcastError
 
 if TYPE_CHECKING:
+    from viewcast.adaptation.allocation import Choice as Choice
     from viewcast.adaptation.allocation import allocate as allocate
     from viewcast.adaptation.allocation import choose_rungs as choose_rungs
     from viewcast.adaptation.encodes import Encode as Encode
     from viewcast.adaptation.loading import load_manifest as load_manifest
+    from viewcast.adaptation.manifest import Manifest as Manifest
     from viewcast.audience.catalogue import Catalogue as Catalogue
     from viewcast.audience.sums import Audience as Audience
     from viewcast.datasets.reading import read_traces as read_traces
+    from viewcast.encoding.catalogue import encode_catalogue as encode_catalogue
     from viewcast.encoding.encoder import encode as encode
     from viewcast.encoding.ladder import Rung as Rung
+    from viewcast.encoding.savings import Savings as Savings
+    from viewcast.encoding.savings import savings as savings
     from viewcast.encoding.tile_package import package as package
     from viewcast.evaluation.scoring import evaluate as evaluate
     from viewcast.forecasting.forecast import Forecast as Forecast
@@ -24,6 +29,8 @@ if TYPE_CHECKING:
     from viewcast.forecasting.tracker import Tracker as Tracker
     from viewcast.media.analysis import analyze as analyze
     from viewcast.media.content import Content as Content
+    from viewcast.simulation.bandwidth import NetworkTrace as NetworkTrace
+    from viewcast.simulation.results import Simulation as Simulation
     from viewcast.simulation.simulator import simulate as simulate
     from viewcast.traces.table import Traces as Traces
     from viewcast.training.api import train as train
@@ -32,23 +39,30 @@ if TYPE_CHECKING:
 _HOMES = {
     "Audience": "audience.sums",
     "Catalogue": "audience.catalogue",
+    "Choice": "adaptation.allocation",
     "Content": "media.content",
     "Encode": "adaptation.encodes",
     "Forecast": "forecasting.forecast",
     "Forecasts": "forecasting.forecast",
+    "Manifest": "adaptation.manifest",
+    "NetworkTrace": "simulation.bandwidth",
     "Predictor": "forecasting.predictor",
     "Rung": "encoding.ladder",
+    "Savings": "encoding.savings",
+    "Simulation": "simulation.results",
     "Traces": "traces.table",
     "Tracker": "forecasting.tracker",
     "allocate": "adaptation.allocation",
     "analyze": "media.analysis",
     "choose_rungs": "adaptation.allocation",
     "encode": "encoding.encoder",
+    "encode_catalogue": "encoding.catalogue",
     "evaluate": "evaluation.scoring",
     "load": "forecasting.loading",
     "load_manifest": "adaptation.loading",
     "package": "encoding.tile_package",
     "read_traces": "datasets.reading",
+    "savings": "encoding.savings",
     "simulate": "simulation.simulator",
     "train": "training.api",
 }

@@ -39,6 +39,8 @@ def test_text_as_people_save_it(tmp_path, name, text):
         ("0 0\n1 0\n", "never carries a bit"),
         ("0 1500\n1 2500\n", "Name its units"),
         ("time,DL_bitrate\n0,12\n", "Name its units.*'bandwidth_mbps': 'dl_bitrate'"),
+        ("44259.375 1\n44259.37501 2\n", "spreadsheet's days.*'time_days': '1'"),
+        ("time,mbps\n5,1\n5,2\n", "every row has the same time"),
         ("0 1\n1000 2\n", "Name its units"),
         ("0 1 20\n1 2 20\n", "more than two columns"),
         ("time,bandwidth_bytes\n0,1\n", "unknown unit"),

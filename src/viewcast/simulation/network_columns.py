@@ -7,7 +7,7 @@ from typing import NamedTuple
 from viewcast.errors import ViewcastError, option
 from viewcast.logs.table_files import normalize_header
 
-_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "days": 86_400.0}
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
 _BITS_PER_S = {f"{prefix}bps": size for prefix, size in _PREFIXES.items()} | {
     f"{prefix}bytes_s": 8 * size for prefix, size in _PREFIXES.items()

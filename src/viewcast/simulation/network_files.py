@@ -32,6 +32,8 @@ _LONGEST_PERIOD_S = 86_400
 _USUAL_MBPS, _USUAL_PERIOD_S, _LATEST_EPOCH_S = 500, 90, 1e11
 # Below these, a number such as 1.000 or 33.809 is more likely in thousands than a decimal.
 _SHORTEST_PERIOD_S, _SLOWEST_BPS = 0.01, 100_000
+_SPREADSHEET_DAYS = (30_000, 60_000)
+"""The years 1982 to 2064, as a spreadsheet stores a date."""
 _SMALL_UNITS = ("ms", "us", "ns", "bps", "kbps", "bytes_s", "kbytes_s", "bytes")
 
 _MAHIMAHI_PACKET_BITS = 1500 * 8
@@ -237,6 +239,14 @@ def _periods_s(rows: _Rows, clock: NetworkColumn) -> Floats:
     # A coarse clock gives several rows one time. They share what passes until the next.
     times_s, moment, rows_then = np.unique(seconds, return_inverse=True, return_counts=True)
     gaps_s = np.diff(times_s)
+    if len(seconds) > 1 and not len(gaps_s):
+        raise ViewcastError(f"{rows.table.place}: every row has the same time. Save it in seconds.")
+    in_days = _SPREADSHEET_DAYS[0] < times_s[0] < _SPREADSHEET_DAYS[1] and len(gaps_s) > 0
+    if in_days and not clock.stated_unit and np.median(gaps_s) < _SHORTEST_PERIOD_S:
+        raise ViewcastError(
+            f"{rows.table.place}: time looks like a spreadsheet's days. Name its unit, as in "
+            f"{clock.naming('days')}"
+        )
     gaps_s = np.append(gaps_s, gaps_s[-1] if len(gaps_s) else 1.0)
     periods_s: Floats = (gaps_s / rows_then)[moment]
     return periods_s
