@@ -5,6 +5,7 @@ import pytest
 import viewcast as vc
 from viewcast.sphere.directions import great_circle_rad
 from viewcast.sphere.smoothing import peak_directions
+from viewcast.synthetic.rendering import render_pictures
 from viewcast.synthetic.scene import Scene, Target, generate_scenes
 from viewcast.synthetic.viewers import generate_traces, simulate_viewers
 
@@ -75,3 +76,14 @@ def test_generating_again_loses_no_file_of_the_users(tmp_path, cli):
 def test_impossible_sizes_are_refused(sizes):
     with pytest.raises(vc.ViewcastError, match="at least"):
         generate_traces(*sizes)
+
+
+def test_a_textured_scene_has_moving_detail_in_every_direction():
+    def detail_and_motion(textured):
+        first, second = np.array(list(render_pictures(Scene(0.4, ()), 96, 5, textured)), float)
+        by_region = [np.abs(first - other)[24:72] for other in (np.roll(first, 1, 1), second)]
+        return [each.reshape(2, 24, 8, -1).mean(axis=(1, 3)) for each in by_region]
+
+    (plain_detail, plain_motion), (detail, motion) = map(detail_and_motion, (False, True))
+    assert (detail > 1.5 * plain_detail).all()
+    assert (plain_motion.max(), motion.min() > 0.2) == (0, True)

@@ -10,6 +10,7 @@ from viewcast.media.content import Pictures
 from viewcast.sphere.directions import Floats, from_yaw_pitch, grid_directions
 from viewcast.sphere.smoothing import blur
 from viewcast.synthetic.scene import Scene, Target
+from viewcast.synthetic.texture import Texture
 
 _SKY, _GROUND = np.array([135, 165, 200]), np.array([95, 110, 80])
 _ROCKS = 5
@@ -17,8 +18,8 @@ _TONE_LEVEL, _HISS_LEVEL = 0.1, 3e-4
 _FADE_S = 0.02
 
 
-def _landscape(seed: int, rows: int) -> Pictures:
-    """Mottled sky and ground, with a few dull rocks that nobody looks at."""
+def _landscape(seed: int, rows: int) -> tuple[Pictures, Floats]:
+    """Mottled sky and ground with a few dull rocks, and each pixel's share of sky."""
     random = np.random.default_rng(seed)
     directions = grid_directions(rows, 2 * rows)
     mottle = blur(random.normal(size=(24, 48)), 150.0, (rows, 2 * rows))[..., None]
@@ -26,7 +27,7 @@ def _landscape(seed: int, rows: int) -> Pictures:
     picture = _GROUND + above * (_SKY - _GROUND) + 9 * mottle
     for rock in from_yaw_pitch(random.uniform(-180, 180, _ROCKS), random.uniform(-35, 5, _ROCKS)):
         picture[directions @ rock > np.cos(np.radians(random.uniform(4, 8)))] *= 0.75
-    return np.asarray(np.clip(picture, 0, 255), np.uint8)
+    return np.asarray(np.clip(picture, 0, 255), np.uint8), above
 
 
 def _paint(picture: Pictures, directions: Floats, target: Target, time_s: float) -> None:
@@ -39,12 +40,16 @@ def _paint(picture: Pictures, directions: Floats, target: Target, time_s: float)
     picture[inside] = 255 * rings[:, None] * colorsys.hsv_to_rgb(target.hue, 0.85, 1)
 
 
-def render_pictures(scene: Scene, rows: int, rate_hz: float) -> Iterator[Pictures]:
-    """(rows, 2·rows, 3) RGB equirectangular pictures, from media time 0."""
-    landscape = _landscape(scene.seed, rows)
+def render_pictures(
+    scene: Scene, rows: int, rate_hz: float, textured: bool = False
+) -> Iterator[Pictures]:
+    """(rows, 2·rows, 3) RGB equirectangular pictures, from media time 0. See `write_scene`."""
+    landscape, sky_share = _landscape(scene.seed, rows)
+    texture = Texture(scene.seed, sky_share) if textured else None
     directions = grid_directions(rows, 2 * rows).astype(np.float32)
     for index in range(round(scene.seconds * rate_hz)):
-        time_s, picture = index / rate_hz, landscape.copy()
+        time_s = index / rate_hz
+        picture = texture.over(landscape, time_s) if texture else landscape.copy()
         for target in scene.active(time_s, time_s):
             if time_s >= target.start_s + target.hidden_s:
                 _paint(picture, directions, target, time_s)

@@ -13,12 +13,15 @@ def generate(
     seconds: Annotated[float, typer.Option(min=1, help="The length of each.")] = 30,
     rows: Annotated[int, typer.Option(help="The pictures' height in pixels.")] = 96,
     rate: Annotated[int, typer.Option(help="Pictures a second.")] = 5,
+    textured: Annotated[
+        bool, typer.Option("--textured", help="Add moving clouds and grass, which cost bits.")
+    ] = False,
     seed: SeedOption = 0,
 ) -> None:
     """Generate 360° scenes with ambisonic sound, and simulated viewers."""
     from viewcast.synthetic.writing import TRACES_FILE, write_scenes
 
-    folder = write_scenes(output, videos, viewers, seconds, seed, rows, rate)
+    folder = write_scenes(output, videos, viewers, seconds, seed, rows, rate, textured)
     echo(f"Wrote {videos} scenes to {folder}, and their viewers to {output / TRACES_FILE}")
 
 
