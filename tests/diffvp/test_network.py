@@ -4,7 +4,7 @@ import torch
 from torch.nn.functional import normalize
 
 from viewcast import ViewcastError
-from viewcast.models.diffvp.design import Design
+from viewcast.models.diffvp.config import DiffVPConfig
 from viewcast.models.diffvp.median import median_path
 from viewcast.models.diffvp.model import DiffVP
 from viewcast.models.diffvp.saliency import ConvGru, SaliencyEncoder, pooling_weights
@@ -63,7 +63,7 @@ def forecast(network, arrays):
     inputs = {name: arrays[name] for name in network.signature.inputs}
     if network.signature.maps:
         inputs["scene"] = network.encode(saliency=arrays["saliency"])
-    return network(**inputs)["paths" if network.design.diffusion else "path"].detach()
+    return network(**inputs)["paths" if network.config.diffusion else "path"].detach()
 
 
 @pytest.mark.parametrize("preset", ["paper", "small"])
@@ -74,10 +74,10 @@ def test_every_row_of_table_3_trains_all_its_weights_and_keeps_viewers_apart(pre
         batch_loss(network, arrays).backward()
     for name, weight in network.named_parameters():
         assert weight.grad.isfinite().all(), name
-        reads_a_blank = name == "denoiser.enter.weight" and not network.design.diffusion
+        reads_a_blank = name == "denoiser.enter.weight" and not network.config.diffusion
         assert weight.grad.any() or reads_a_blank, name
     together = forecast(network, arrays)
-    assert together.shape == ((4, 2, 25, 3) if network.design.diffusion else (4, 25, 3))
+    assert together.shape == ((4, 2, 25, 3) if network.config.diffusion else (4, 25, 3))
     alone = forecast(network, {name: values[2:3] for name, values in arrays.items()})
     torch.testing.assert_close(alone[0], together[2], atol=1e-3, rtol=1e-3)
 
@@ -111,7 +111,7 @@ def test_attention_agrees_with_pytorchs():
 
 
 def test_ectes_masks_are_the_same_as_attending_along_each_axis_alone():
-    ecte, tokens = Ecte(Design(**TINY)), torch.randn(1, 3, 40, 8)
+    ecte, tokens = Ecte(DiffVPConfig(**TINY)), torch.randn(1, 3, 40, 8)
     masked = ecte.along_time(tokens.flatten(1, 2), ecte.same_coordinate).view(3, 40, 8)
     torch.testing.assert_close(masked, ecte.along_time(tokens[0]))
     masked = ecte.across_coordinates(tokens.flatten(1, 2), ecte.same_time).view(3, 40, 8)
@@ -144,7 +144,7 @@ def test_only_higher_harmonics_see_two_opposite_peaks():
 
 
 def test_turning_the_features_is_turning_the_maps():
-    encoder = SaliencyEncoder(Design(**TINY, harmonics=4, patch=5))
+    encoder = SaliencyEncoder(DiffVPConfig(**TINY, harmonics=4, patch=5))
     maps = batch(1)["saliency"]
     # A viewer at a yaw of 60° sees everything two columns further left.
     heading = torch.tensor([[0.5, 0.75**0.5]])
@@ -152,7 +152,7 @@ def test_turning_the_features_is_turning_the_maps():
 
 
 def test_only_future_saliency_is_kept_but_the_conv_gru_has_read_the_past():
-    encoder, maps = SaliencyEncoder(Design(**TINY)), batch(1)["saliency"]
+    encoder, maps = SaliencyEncoder(DiffVPConfig(**TINY)), batch(1)["saliency"]
     features = encoder(maps)
     assert not features[:, :, :15].any()
     maps[:, 14] = 0

@@ -6,6 +6,8 @@ import torch
 
 import viewcast as vc
 from viewcast.evaluation.splits import Dataset
+from viewcast.experiments.definition import Experiment
+from viewcast.experiments.engine import run_experiment
 from viewcast.forecasting.runs import RunConfig
 from viewcast.models.registry import NETWORKS
 from viewcast.synthetic.viewers import generate_traces
@@ -34,6 +36,16 @@ def test_every_model_trains(name, dataset, tmp_path):
     run = vc.train(name, dataset, tmp_path / "run", preset=preset, steps=24, settings=settings)
     assert torch.cuda.get_device_name() in RunConfig.read(run).training.hardware
     assert_trained_on_the_gpu_and_served_without(run, dataset)
+
+
+@pytest.mark.parametrize("name", ["diffvp", "mda"])
+def test_an_experiment_trains_and_scores_the_papers_sizes(name, dataset, tmp_path):
+    variant = {"model": name, "preset": "paper-fast", "settings": {"validation_windows": 40}}
+    fields = {"datasets": {"generated": {}}, "variants": {name: variant}}
+    experiment = Experiment(budget={"steps": 24}, export=False, **fields)
+    results = run_experiment(experiment, tmp_path, datasets={"generated": dataset})
+    assert torch.cuda.get_device_name() in results.summary["hardware"].item()
+    assert results.summary["long_od"].is_finite().all()
 
 
 def test_diffvp_is_distilled(dataset, tmp_path):

@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import viewcast as vc
 from viewcast.evaluation.splits import Dataset, Split
 from viewcast.forecasting.runs import RunConfig
+from viewcast.models.registry import network_class
 from viewcast.training import job
 from viewcast.training.objective import batch_loss
 
@@ -107,3 +108,10 @@ def test_a_second_job_in_the_same_folder_is_refused(dataset, tmp_path, monkeypat
     config = RunConfig.read(run)
     assert (config.model, config.training.seed) == ("vpt360", 0)
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+@pytest.mark.parametrize("name", ["diffvp", "mda"])
+def test_the_fast_recipe_has_the_papers_weights(name):
+    kind = network_class(name)
+    paper, fast = (kind(**kind.presets[preset].config) for preset in ("paper", "paper-fast"))
+    assert not any(fast.load_state_dict(paper.state_dict()))

@@ -47,8 +47,9 @@ def test_an_audience_holds_neither_its_target_nor_another_datasets_viewers(group
     time, ids = np.arange(700) / 5, ["0", "1", "2", "3"]
 
     def dataset(pitch, yaws):
+        nodding = pitch + 5 * np.sin(time)  # A headset that lies still is no viewer.
         table = pl.concat(
-            rows("v", id_, time, yaw, pitch) for id_, yaw in zip(ids, yaws, strict=True)
+            rows("v", id_, time, yaw, nodding) for id_, yaw in zip(ids, yaws, strict=True)
         )
         return Dataset(vc.Traces(table), Split.model_validate({"train": {"viewers": ids}}))
 
@@ -64,8 +65,8 @@ def test_an_audience_holds_neither_its_target_nor_another_datasets_viewers(group
         assert heat[np.abs(apart % 90 - 45) < 1].max(initial=0) < 0.3
         peaks = heat.max(axis=1)
         assert (peaks.max() if thin else peaks) == pytest.approx(1)
-        pitches |= set(pitch.round().tolist())
-    assert pitches == {10, -10}
+        pitches |= set(np.sign(pitch).tolist())
+    assert pitches == {1, -1}
 
 
 def test_content_is_mirrored_with_the_viewers(tmp_path):

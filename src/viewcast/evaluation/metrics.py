@@ -13,6 +13,7 @@ BENCHMARK_TILING = Tiling(rows=9, cols=16, fov=100)
 _COVERAGE = 0.95
 _BINS = 10
 _RESAMPLES = 2000
+_MOST_DRAWS_AT_ONCE = 100_000
 STUDENTS_T = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
 """The 97.5% point, by the number of groups."""
 
@@ -73,9 +74,12 @@ def bootstrap_interval(values: Floats, groups: Ints, seed: int = 0) -> tuple[flo
     if len(counts) < 2:
         return None
     rng = np.random.default_rng(seed)
-    draws = (rng.integers(len(counts), size=len(counts)) for _ in range(_RESAMPLES))
-    means = np.array([totals[d].sum() / counts[d].sum() for d in draws])
-    return interval_of(means, float(values.mean()), len(counts))
+    at_once = max(_MOST_DRAWS_AT_ONCE // len(counts), 1)
+    means = []
+    for done in range(0, _RESAMPLES, at_once):
+        drawn = rng.integers(len(counts), size=(min(at_once, _RESAMPLES - done), len(counts)))
+        means.append(totals[drawn].sum(axis=1) / counts[drawn].sum(axis=1))
+    return interval_of(np.concatenate(means), float(values.mean()), len(counts))
 
 
 def interval_of(resampled: Floats, mean: float, groups: int) -> tuple[float, float]:

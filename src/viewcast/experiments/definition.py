@@ -119,7 +119,7 @@ class PublishedScore(_Table):
     long_iou: float
 
 
-class Variant(_Table):
+class ModelVariant(_Table):
     """One row of the tables: a `model` to train for each seed, or a finished `run` to score.
 
     Variants that differ only in how they are scored share their runs.
@@ -212,7 +212,7 @@ class Experiment(_Table):
     intervals_over: list[Literal["viewers", "videos"]] = ["viewers"]
     figures: list[FigureName] = ["differences", "horizon", "paths", "curves"]
     datasets: dict[str, DatasetEntry] = Field(min_length=1)
-    variants: dict[str, Variant] = Field(min_length=1)
+    variants: dict[str, ModelVariant] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
@@ -287,7 +287,7 @@ class Experiment(_Table):
 
         rescored = scoring or Scoring()
 
-        def changed(variant: Variant) -> Variant:
+        def changed(variant: ModelVariant) -> ModelVariant:
             fields: dict[str, Any] = {"scoring": variant.scoring.with_changes(rescored)}
             if against is not None or variant.against not in kept:
                 fields["against"] = None

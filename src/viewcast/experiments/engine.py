@@ -15,7 +15,7 @@ from viewcast.experiments.definition import Experiment
 from viewcast.experiments.planning import Planner
 from viewcast.experiments.stored_scores import StoredScore
 from viewcast.experiments.summary import ExperimentResults, TrialResult
-from viewcast.experiments.trials import Trial
+from viewcast.experiments.trials import ExperimentTrial
 from viewcast.files import DiskFullError, StrPath, atomic_file, locked
 from viewcast.forecasting.timing import Workload
 from viewcast.media.workers import Cluster, Failure
@@ -75,15 +75,15 @@ def run_experiment(
         return ExperimentResults(experiment, _results(trials), latency_ms, failures)
 
 
-def _by_run(trials: Sequence[Trial]) -> list[list[Trial]]:
+def _by_run(trials: Sequence[ExperimentTrial]) -> list[list[ExperimentTrial]]:
     """Every variant's first seed comes before any second, so that a table is soon whole."""
-    groups: dict[Path, list[Trial]] = defaultdict(list)
+    groups: dict[Path, list[ExperimentTrial]] = defaultdict(list)
     for trial in sorted(trials, key=lambda trial: trial.seed):
         groups[trial.run].append(trial)
     return list(groups.values())
 
 
-def _finish(trials: Sequence[Trial]) -> str | None:
+def _finish(trials: Sequence[ExperimentTrial]) -> str | None:
     """Train one run and take its scores. Gives the reason if any of that fails."""
     failure = None
     for trial in trials:
@@ -102,13 +102,13 @@ def _finish(trials: Sequence[Trial]) -> str | None:
     return failure
 
 
-def _finish_on_worker(trials: Sequence[Trial]) -> str | None:
+def _finish_on_worker(trials: Sequence[ExperimentTrial]) -> str | None:
     # A worker's threads would share PyTorch's random numbers and the processor's clock.
     with _one_run_at_a_time:
         return _finish(trials)
 
 
-def _on_cluster(groups: list[list[Trial]], scheduler: str) -> Iterator[str | None]:
+def _on_cluster(groups: list[list[ExperimentTrial]], scheduler: str) -> Iterator[str | None]:
     with closing(Cluster(scheduler)) as cluster:
         for trials, outcome in cluster.run(_finish_on_worker, groups):
             first = trials[0]
@@ -120,7 +120,7 @@ def _on_cluster(groups: list[list[Trial]], scheduler: str) -> Iterator[str | Non
                 yield outcome
 
 
-def _results(trials: Sequence[Trial]) -> list[TrialResult]:
+def _results(trials: Sequence[ExperimentTrial]) -> list[TrialResult]:
     """Of the seeds whose folds are all scored, as part of one would be other windows."""
     unfinished = {(trial.row, trial.seed) for trial in trials if not trial.is_done}
     return [
@@ -139,7 +139,7 @@ def _results(trials: Sequence[Trial]) -> list[TrialResult]:
     ]
 
 
-def _latencies(trials: Sequence[Trial]) -> dict[str, float]:
+def _latencies(trials: Sequence[ExperimentTrial]) -> dict[str, float]:
     """A lone viewer's forecast, by each variant's first run."""
     jobs = {}
     for trial in trials:

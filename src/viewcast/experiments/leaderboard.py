@@ -14,8 +14,8 @@ from viewcast.experiments.definition import (
     AudienceSize,
     DatasetEntry,
     Experiment,
+    ModelVariant,
     Scoring,
-    Variant,
 )
 from viewcast.experiments.engine import run_experiment
 from viewcast.experiments.summary import ExperimentResults
@@ -131,7 +131,7 @@ def _as_experiment(datasets: Sequence[Dataset], models: Sequence[str], rules: Ru
     )
 
 
-def _variant(model: str, datasets: list[str], rules: Rules) -> Variant:
+def _variant(model: str, datasets: list[str], rules: Rules) -> ModelVariant:
     source: dict[str, Any]
     if run := _finished_run(model):
         name, source = RunConfig.read(locate(run)).model, {"run": run}
@@ -142,7 +142,7 @@ def _variant(model: str, datasets: list[str], rules: Rules) -> Variant:
         name = model
         source = {"model": model, "preset": preset, "settings": {"validation_windows": windows}}
     published = [v for v in Experiment.read("diffvp-table1").variants.values() if v.model == model]
-    return Variant.model_validate(
+    return ModelVariant.model_validate(
         source
         | {
             "datasets": datasets,

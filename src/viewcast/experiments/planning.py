@@ -11,8 +11,8 @@ from viewcast.errors import ViewcastError, option
 from viewcast.evaluation.scoring import benchmark_tiling, check_counts
 from viewcast.evaluation.splits import Dataset, Part, PartName
 from viewcast.evaluation.windows import part_windows
-from viewcast.experiments.definition import DatasetEntry, Experiment, Scoring, Variant
-from viewcast.experiments.trials import RowKey, RunPlan, Trial, check_changes, short_hash
+from viewcast.experiments.definition import DatasetEntry, Experiment, ModelVariant, Scoring
+from viewcast.experiments.trials import ExperimentTrial, RowKey, RunPlan, check_changes, short_hash
 from viewcast.forecasting.loading import bundled_models, locate
 from viewcast.forecasting.runs import CONFIG, RunConfig, checksum
 from viewcast.media.content import ContentLibrary, folder_name
@@ -36,9 +36,9 @@ class Planner:
         self._opened = dict(opened)
         self._views: dict[tuple[object, ...], Dataset] = {}
 
-    def trials(self) -> list[Trial]:
+    def trials(self) -> list[ExperimentTrial]:
         """Every trial, in the order of the tables."""
-        trials: list[Trial] = []
+        trials: list[ExperimentTrial] = []
         for dataset in self._experiment.datasets:
             self._dataset(dataset)
             for name, variant in self._experiment.variants.items():
@@ -53,7 +53,9 @@ class Planner:
             raise ViewcastError("No variant can be scored on these datasets. Add one that can.")
         return trials
 
-    def _trials_of(self, dataset: str, name: str, variant: Variant) -> Iterator[Trial]:
+    def _trials_of(
+        self, dataset: str, name: str, variant: ModelVariant
+    ) -> Iterator[ExperimentTrial]:
         experiment, entry = self._experiment, self._entry(dataset)
         scoring = experiment.scoring.with_changes(variant.scoring, entry.scoring)
         finished = None if variant.run is None else locate(self._run_place(variant.run)).resolve()
@@ -69,7 +71,7 @@ class Planner:
             for seed in range(1 if finished else experiment.seeds):
                 plan = None if finished else self._plan(dataset, variant, video, seed)
                 for audience in dict.fromkeys(scoring.audiences):
-                    yield Trial(
+                    yield ExperimentTrial(
                         row=RowKey(dataset, str(audience), name),
                         seed=seed,
                         held_out_video=video,
@@ -83,7 +85,7 @@ class Planner:
                         scores_folder=self._folder_of(scored) / "scores",
                     )
 
-    def _plan(self, dataset: str, variant: Variant, video: str | None, seed: int) -> RunPlan:
+    def _plan(self, dataset: str, variant: ModelVariant, video: str | None, seed: int) -> RunPlan:
         assert variant.model is not None
         if variant.train_on and video is not None:
             raise ViewcastError("train_on cannot be combined with hold_out_each_video.")
@@ -141,7 +143,7 @@ class Planner:
             self._opened[name] = Dataset.open(source, split, direction=entry.direction)
         return self._opened[name]
 
-    def _content(self, dataset: str, variant: Variant) -> Path | None:
+    def _content(self, dataset: str, variant: ModelVariant) -> Path | None:
         named, library = self._entry(dataset).content, self._dataset(dataset).content
         root = self._path(named) if named else library.folder.resolve() if library else None
         if variant.content is None:
@@ -197,7 +199,7 @@ class Planner:
         return f"{self._path(place)}:{name}" if place.endswith(".py") else model
 
 
-def _check(trials: list[Trial]) -> None:
+def _check(trials: list[ExperimentTrial]) -> None:
     """Try all that is quick to try, once for each fold of a variant that has work left."""
     pending = {trial.held_out_video: trial for trial in trials if not trial.is_done}
     for trial in pending.values():

@@ -14,7 +14,7 @@ from viewcast.evaluation.devices import torch_predictor
 from viewcast.evaluation.scoring import evaluate
 from viewcast.evaluation.splits import Dataset
 from viewcast.experiments.costs import count_flops
-from viewcast.experiments.definition import AudienceSize, Scoring, Variant
+from viewcast.experiments.definition import AudienceSize, ModelVariant, Scoring
 from viewcast.experiments.stored_scores import StoredScore
 from viewcast.forecasting.loading import load
 from viewcast.forecasting.predictor import Predictor
@@ -84,13 +84,13 @@ class RunPlan:
 
 
 @dataclass(frozen=True)
-class Trial:
+class ExperimentTrial:
     """One score: a variant with one seed, on one fold of a dataset, with one size of audience."""
 
     row: RowKey
     seed: int
     held_out_video: str | None
-    variant: Variant
+    variant: ModelVariant
     run: Path
     plan: RunPlan | None
     """None for a run that is scored as it is."""
@@ -193,7 +193,7 @@ class Trial:
         return count_flops(network, {name: torch.as_tensor(rows) for name, rows in batch.items()})
 
 
-def check_changes(variant: Variant, network: Network) -> None:
+def check_changes(variant: ModelVariant, network: Network) -> None:
     """Refuse changes that this network has nothing for, as the row would pass for an ablation."""
     for source in variant.blank:
         if source not in network.signature.maps:

@@ -3,6 +3,7 @@
 docs/papers.md maps the paper's equations to this file, and lists where it departs from them.
 """
 
+import math
 from itertools import pairwise
 from typing import Any, ClassVar, Literal
 
@@ -38,7 +39,7 @@ class AudioEncoder(nn.Module):
         for inputs, outputs in pairwise(channels[:3]):
             convolution = nn.Conv2d(inputs, outputs, 3, stride=2, padding=1, bias=False)
             layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU()]
-        self.layers, self.grid = nn.Sequential(*layers), (-(-rows // 4), -(-cols // 4))
+        self.layers, self.grid = nn.Sequential(*layers), (math.ceil(rows / 4), math.ceil(cols / 4))
 
     def forward(self, maps: Tensor) -> Tensor:
         features: Tensor = self.layers(maps.permute(0, 3, 1, 2))
@@ -98,6 +99,8 @@ class Refinement(nn.Module):
 
 
 class Mda(Network):
+    """MDA as a `Network`. Its defaults are the paper's sizes, where the paper gives them."""
+
     presets: ClassVar[dict[str, Preset]] = {
         "small": Preset(
             config={

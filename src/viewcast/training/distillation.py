@@ -15,7 +15,7 @@ from viewcast.forecasting.loading import locate
 from viewcast.forecasting.predictor import Predictor
 from viewcast.forecasting.runs import CARD, RunConfig
 from viewcast.forecasting.torch_runner import TorchRunner, load_network
-from viewcast.models.diffvp.design import NOISE_LEVELS
+from viewcast.models.diffvp.config import NOISE_LEVELS
 from viewcast.models.diffvp.model import TEACHER_STEPS, DiffVP
 from viewcast.models.maps import NO_MAPS
 from viewcast.models.network import Tensors
@@ -252,22 +252,22 @@ def _start(
 
 def _student_loss(network: DiffVP, batch: Tensors) -> Tensor:
     inputs = network_inputs(network, batch)
-    return network.student_loss(network.condition(**inputs), network.design.noise_draws)
+    return network.student_loss(network.condition(**inputs), network.config.noise_draws)
 
 
 def _save(
     start: Start, network: DiffVP, datasets: Sequence[Dataset], folder: Path, note: str = ""
 ) -> None:
-    config, preset, design = start.config, start.preset, network.design
+    config, preset, sampling = start.config, start.preset, network.config
     windows = [validation_windows(data, preset.validation_windows) for data in datasets]
     score = round(long_od(network, config.maps, windows), 4)
     config.training = config.training.model_copy(update={"val_long_od": score})
     example = next(WindowSampler(datasets, network.signature, preset, config.maps, 0)(0, 0))
     save_run(network, config, [window for each in windows for window in each], example, folder)
-    method = "a distilled student" if design.sampler == "distilled" else design.sampler.upper()
+    method = "a distilled student" if sampling.sampler == "distilled" else sampling.sampler.upper()
     with (folder / CARD).open("a", encoding="utf-8") as card:
         card.write(
-            f"\nIt draws {design.samples} paths in {len(network.sampler.levels)} step(s) of "
+            f"\nIt draws {sampling.samples} paths in {len(network.sampler.levels)} step(s) of "
             f"{method}, and forecasts their geometric median. The figure on `val` is from "
             f"{', '.join(data.name for data in datasets)}.\n{note}"
         )

@@ -1,5 +1,6 @@
 """Training the PAVER-style saliency head on a user's videos, without labels."""
 
+import math
 import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import count, islice
@@ -31,7 +32,8 @@ _MAX_HELD_OUT = 16
 
 def _store_tokens(videos: list[Video], backbone: Backbone, file: IO[bytes]) -> int:
     """Run the frozen backbone once over clips spread through the videos, and count them."""
-    every = max(-(-sum(video.expected_steps for video in videos) // (CLIP_STEPS * MAX_CLIPS)), 1)
+    all_clips = sum(video.expected_steps for video in videos) / CLIP_STEPS
+    every = max(math.ceil(all_clips / MAX_CLIPS), 1)
     stored, console = 0, Console(stderr=True)
     for video in track(videos, "Reading", console=console, transient=True):
         for clip in islice(clips(video.pictures(backbone.rows)), 0, None, every):
@@ -55,6 +57,21 @@ def train_saliency_head(
     """Write a head for `analyze(saliency="vit", head=output)`.
 
     Clips are one second long. The last 15% are held out, and choose the weights that are kept.
+
+    Args:
+        media: Videos, or folders of them.
+        output: The head's folder.
+        backbone: The ViT's hub name or folder, as in `analyze`.
+        projection: Overrides the videos' tags, as in `analyze`.
+        steps: Stop after this many updates. With no budget, 300.
+        minutes: Stop after this time.
+        seed: Decides the first weights and the batches.
+
+    Returns:
+        The curves, and the best held-out loss.
+
+    Raises:
+        ViewcastError: A video or the backbone cannot be read, or there are under two seconds.
     """
     budget = Budget(steps, minutes)
     check_folder(output, CONFIG_FILE)
@@ -67,7 +84,7 @@ def train_saliency_head(
         shape = (total, CLIP_STEPS, 1 + PATCH_GRID[0] * PATCH_GRID[1], frozen.width)
         tokens = np.memmap(file, np.float16, "r", shape=shape)
         trained = total - max(round(_HELD_OUT_SHARE * total), 1)
-        held_out = tokens[trained :: -((trained - total) // _MAX_HELD_OUT)]
+        held_out = tokens[trained :: math.ceil((total - trained) / _MAX_HELD_OUT)]
 
         def batches(first_step: int, process: int) -> Iterator[dict[str, np.ndarray]]:
             for step in count(first_step):

@@ -26,10 +26,21 @@ _POOL_WINDOWS = 65_536
 _POOL_BYTES = 400e6
 _DIRECTIONS = {"history", "gaze", "future"}
 _MIRROR = np.array([1.0, -1.0, 1.0])
+_FIRST_POOL_BATCHES = 4
+_DRAWS_A_POOL, _FEWEST_MOMENTS_A_DRAW = 32, 8
+_DATASET_SIZE_POWER = 0.4
+"""A dataset weighs its size to this power, as even a small one brings new people and content."""
+_FEWEST_TARGETS, _MOST_TARGETS, _STEPS_OF_TARGETS = 2, 5, 600
+"""A draw takes one more target for each time that a viewing fits into so many steps."""
+
+_THIN_AUDIENCES = (0, 0, 0, 0, 0, 1, 1, 2, 3, 5, 8, 13)
+"""The sizes that a thinned audience is drawn from."""
+# How often each other hardship comes, as a share of the preset's `thin_audience`.
+_NO_CONTENT, _LIVE, _JOINED_LATE, _SHORT_HISTORY = 1 / 5, 1 / 5, 1 / 3, 1 / 10
 
 
 @dataclass(frozen=True, eq=False)
-class _Video:
+class _TrainingVideo:
     dataset: Dataset
     viewings: list[Viewing]
     targets: list[Viewing]
@@ -56,53 +67,57 @@ class WindowSampler:
         self._withheld = withheld or {}
         self._signature, self._preset, self._maps, self._seed = signature, preset, maps, seed
         self._reads_audience = "ring" in signature.inputs or maps == FROM_AUDIENCE
-        self._videos: list[_Video] = []
+        self._videos: list[_TrainingVideo] = []
         chances = []
         for dataset in datasets:
             videos = [
-                _Video(dataset, viewings, [v for v in viewings if len(_usable(v))])
+                _TrainingVideo(dataset, viewings, [v for v in viewings if len(_usable(v))])
                 for viewings in dataset.viewings("train").values()
             ]
             sizes = np.array([sum(len(v.steps) for v in video.targets) for video in videos])
             if not sizes.any():
                 raise ViewcastError(f"{dataset.traces.name} has no training viewing of over 5 s.")
             self._videos += videos
-            # Small datasets count for more than their size, as each brings new people and content.
-            chances.append(sizes / sizes.sum() ** 0.6)
+            chances.append(sizes / sizes.sum() ** (1 - _DATASET_SIZE_POWER))
         self._chances = np.concatenate(chances) / np.concatenate(chances).sum()
         self._everyone = lru_cache(maxsize=512)(self._build_audience)
 
     def __call__(self, first_step: int, process: int) -> Iterator[Arrays]:
-        per_batch = max(1, self._preset.batch_size // self._preset.viewers_per_moment)
-        moment_bytes = 4 * sum(
-            w.steps * w.rows * w.cols * (3 if name == "frames" else 1)
-            for name, w in self._signature.maps.items()
-        )
-        pool_moments = min(
-            _POOL_WINDOWS / self._preset.viewers_per_moment, _POOL_BYTES / (moment_bytes + 1)
-        )
+        """The batches of one process from `first_step` on, the same at every call."""
+        moments_per_batch = max(1, self._preset.batch_size // self._preset.viewers_per_moment)
+        most_batches = max(1, int(self._most_pool_moments() / moments_per_batch))
         # Early pools are small, so that a short run does not wait for windows it will never use.
-        most_batches = max(1, int(pool_moments / per_batch))
-        step = 0
+        batches, step = min(_FIRST_POOL_BATCHES, most_batches), 0
         for number in count():
-            batches = min(most_batches, 4 << min(number, 16))
             if step + batches > first_step:
                 rng = np.random.default_rng([self._seed, process, number])
-                pool = self._pool(batches * per_batch, rng)
-                for rows in rng.permutation(batches * per_batch).reshape(batches, -1)[
-                    max(0, first_step - step) :
-                ]:
-                    yield {
-                        name: values[rows]
-                        if name in self._signature.maps
-                        else values[rows].reshape(-1, *values.shape[2:])
-                        for name, values in pool.items()
-                    }
+                pool = self._pool(batches * moments_per_batch, rng)
+                shuffled = rng.permutation(batches * moments_per_batch).reshape(batches, -1)
+                for moments in shuffled[max(0, first_step - step) :]:
+                    yield self._batch(pool, moments)
             step += batches
+            batches = min(2 * batches, most_batches)
+
+    def _most_pool_moments(self) -> float:
+        values_a_moment = sum(
+            window.steps * window.rows * window.cols * (3 if name == "frames" else 1)
+            for name, window in self._signature.maps.items()
+        )
+        bytes_a_moment = max(values_a_moment * np.float32().itemsize, 1)
+        return min(_POOL_WINDOWS / self._preset.viewers_per_moment, _POOL_BYTES / bytes_a_moment)
+
+    def _batch(self, pool: Arrays, moments: Ints) -> Arrays:
+        """Maps keep a row for each moment, and all else gets a row for each of its viewers."""
+        batch = {name: values[moments] for name, values in pool.items()}
+        for name in batch.keys() - self._signature.maps.keys():
+            batch[name] = batch[name].reshape(-1, *batch[name].shape[2:])
+        return batch
 
     def _pool(self, moments: int, rng: np.random.Generator) -> Arrays:
         """Windows from enough draws that each batch mixes many videos and viewers."""
-        per_draw = int(np.clip(moments / 32, 8, self._preset.moments_per_draw))
+        per_draw = int(
+            np.clip(moments / _DRAWS_A_POOL, _FEWEST_MOMENTS_A_DRAW, self._preset.moments_per_draw)
+        )
         pool: Arrays = {}
         for start in range(0, moments, per_draw):
             for name, values in self._draw(min(per_draw, moments - start), rng).items():
@@ -117,20 +132,23 @@ class WindowSampler:
         mirrored = self._preset.mirror and bool(rng.integers(2))
         thin = self._preset.thin_audience
         # Short videos need more targets to fill a draw with windows that differ.
-        wanted = max(group, min(5, 2 + 600 // len(video.targets[0].steps)))
+        extra_targets = _STEPS_OF_TARGETS // len(video.targets[0].steps)
+        wanted = max(group, min(_FEWEST_TARGETS + extra_targets, _MOST_TARGETS))
         targets = [video.targets[i] for i in rng.permutation(len(video.targets))[:wanted]]
         audience = self._audience(video, targets, mirrored, rng) if self._reads_audience else None
         content = video.dataset.content_of(video.viewings) if self._signature.maps else None
         hidden = video.viewings[0].video in self._withheld.get(video.dataset, ())
-        if rng.random() < thin / 5 or hidden:
+        if rng.random() < thin * _NO_CONTENT or hidden:
             content = None
-        scene = Scene(audience, content, live=rng.random() < thin / 5, mirrored=mirrored)
-        targets = [_joined_late(v, rng) if rng.random() < thin / 3 else v for v in targets]
+        scene = Scene(audience, content, live=rng.random() < thin * _LIVE, mirrored=mirrored)
+        targets = [
+            _joined_late(v, rng) if rng.random() < thin * _JOINED_LATE else v for v in targets
+        ]
         if thin and rng.random() < thin:
             targets = [replace(viewing, gaze=None) for viewing in targets]
         chosen, order, steps = _choose(_mirror(targets, mirrored), moments, group, rng)
 
-        cut_short = rng.random(order.size) < thin / 10
+        cut_short = rng.random(order.size) < thin * _SHORT_HISTORY
         known = np.where(cut_short, rng.integers(1, HISTORY_STEPS, order.size), HISTORY_STEPS)
         observations = observe(chosen, scene, known)
         windows = viewer_inputs(self._signature, observations)
@@ -140,19 +158,23 @@ class WindowSampler:
         return _turned(drawn, self._signature, rng) if self._preset.turn else drawn
 
     def _audience(
-        self, video: _Video, targets: list[Viewing], mirrored: bool, rng: np.random.Generator
+        self,
+        video: _TrainingVideo,
+        targets: list[Viewing],
+        mirrored: bool,
+        rng: np.random.Generator,
     ) -> Audience | None:
         held_out = {viewing.viewer for viewing in targets}
         if rng.random() >= self._preset.thin_audience:
             own = [viewing for viewing in video.viewings if viewing.viewer in held_out]
             return self._everyone(video, mirrored).without(_mirror(own, mirrored))
         others = [viewing for viewing in video.viewings if viewing.viewer not in held_out]
-        size = rng.choice([0, 0, 0, 0, 0, 1, 1, 2, 3, 5, 8, 13])
+        size = rng.choice(_THIN_AUDIENCES)
         few = [others[i] for i in rng.permutation(len(others))[:size]]
         return Audience().add(_mirror(few, mirrored)) if few else None
 
     @staticmethod
-    def _build_audience(video: _Video, mirrored: bool) -> Audience:
+    def _build_audience(video: _TrainingVideo, mirrored: bool) -> Audience:
         return Audience().add(_mirror(video.viewings, mirrored))
 
 
@@ -164,6 +186,7 @@ def count_windows(viewings: Sequence[Viewing]) -> int:
 
 
 def _usable(viewing: Viewing) -> Ints:
+    """The samples that were really logged, and have an unbroken 5 s after them."""
     whole = unbroken_runs(viewing.steps)[1] >= HORIZON_STEPS
     return np.flatnonzero(whole if viewing.between_rows is None else whole & ~viewing.between_rows)
 
@@ -175,17 +198,20 @@ def _choose(
     usable = [viewing.steps[_usable(viewing)] for viewing in targets]
     steps: Ints = rng.choice(np.concatenate(usable), moments)
     present = np.stack([np.isin(steps, own) for own in usable], axis=1)
+    # At each moment, those present in a random order. If they are too few, they repeat.
     ranked = np.argsort(rng.random(present.shape) - present, axis=1)
     owners = np.take_along_axis(ranked, np.arange(group) % present.sum(1, keepdims=True), 1)
     chosen: Moments = [
         (viewing, np.searchsorted(viewing.steps, steps[np.nonzero(owners == number)[0]]))
         for number, viewing in enumerate(targets)
     ]
+    # `chosen` lists the windows by owner. This is the permutation that undoes that sorting.
     order: Ints = np.argsort(np.argsort(owners, axis=None, kind="stable"))
     return chosen, order.reshape(-1, group), steps
 
 
 def _joined_late(viewing: Viewing, rng: np.random.Generator) -> Viewing:
+    """Without a random part of its start, of up to two thirds."""
     return viewing.cut(slice(rng.choice(_usable(viewing)) * 2 // 3, None))
 
 

@@ -70,7 +70,8 @@ class StarVp(Network):
         self.first_head = quiet_linear(width, 3)
 
         self.embed_pose = nn.Linear(self.poses.features, width)
-        self.embed_point = nn.Sequential(*([nn.Linear(_POINT, width), nn.ReLU()] * embed_points))
+        embedding = [nn.Linear(_POINT, width), nn.ReLU()]
+        self.embed_point = nn.Sequential(*embedding) if embed_points else nn.Identity()
         self.spatial = _PointAttention(width, heads, width if embed_points else _POINT)
         self.spatial_norm = nn.LayerNorm(width)
         self.spatial_feed_forward = feed_forward(width, width, width)

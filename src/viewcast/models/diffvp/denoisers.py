@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, relu
 
-from viewcast.models.diffvp.design import NOISE_LEVELS, Design
+from viewcast.models.diffvp.config import NOISE_LEVELS, DiffVPConfig
 from viewcast.models.diffvp.trunk import Trunk
 from viewcast.traces.clock import HISTORY_STEPS, HORIZON_STEPS
 
@@ -87,15 +87,15 @@ class GatedHead(nn.Module):
 class SequenceDenoiser(nn.Module):
     """The paper's arrangement: the whole network reads the masked sequence at every step."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, config: DiffVPConfig) -> None:
         super().__init__()
-        width, layers = design.head_width, design.head_layers
-        self.embed = LevelEmbedding(design.channels)
-        self.trunk = Trunk(design)
-        self.enter = nn.Linear(design.channels, width)
-        self.level_biases = nn.Linear(design.channels, 2 * width * layers)
+        width, layers = config.head_width, config.head_layers
+        self.embed = LevelEmbedding(config.channels)
+        self.trunk = Trunk(config)
+        self.enter = nn.Linear(config.channels, width)
+        self.level_biases = nn.Linear(config.channels, 2 * width * layers)
         dilations = [_DILATIONS[layer % len(_DILATIONS)] for layer in range(layers)]
-        self.head = GatedHead(width, dilations, design.patch)
+        self.head = GatedHead(width, dilations, config.patch)
 
     def forward(self, noisy: Tensor, level: Tensor, condition: Condition) -> Tensor:
         """`noisy` is (n, samples, 25, 3), and `level` one embedding or (n, samples) of them."""
@@ -116,11 +116,11 @@ class SequenceDenoiser(nn.Module):
 class Conditioner(nn.Module):
     """Runs the trunk once, with the future blank, and gives each layer of the head its bias."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, config: DiffVPConfig) -> None:
         super().__init__()
-        width, self.layers = 2 * design.head_width, design.head_layers
-        self.trunk = Trunk(design)
-        self.summarise = nn.Linear(3 * design.tokens * design.channels, width)
+        width, self.layers = 2 * config.head_width, config.head_layers
+        self.trunk = Trunk(config)
+        self.summarise = nn.Linear(3 * config.tokens * config.channels, width)
         self.think = nn.Linear(width, width)
         self.biases = nn.Linear(width, width * self.layers)
 
@@ -135,11 +135,11 @@ class Conditioner(nn.Module):
 class PathDenoiser(nn.Module):
     """The head alone, on the whole noisy path at once. It follows a `Conditioner`."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, config: DiffVPConfig) -> None:
         super().__init__()
-        self.embed = LevelEmbedding(design.head_width)
-        self.enter = nn.Linear(3 * HORIZON_STEPS, design.head_width, bias=False)
-        self.head = GatedHead(design.head_width, [0] * design.head_layers, 3 * HORIZON_STEPS)
+        self.embed = LevelEmbedding(config.head_width)
+        self.enter = nn.Linear(3 * HORIZON_STEPS, config.head_width, bias=False)
+        self.head = GatedHead(config.head_width, [0] * config.head_layers, 3 * HORIZON_STEPS)
 
     def forward(self, noisy: Tensor, level: Tensor, condition: Condition) -> Tensor:
         estimate: Tensor = self.head(self.enter(noisy.flatten(2)) + level, condition.biases)

@@ -1,12 +1,13 @@
 """The forward process (Eq. 3-5), and sampling by DDIM (Eq. 14-16) or DDPM (Eq. 2)."""
 
+import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch._higher_order_ops import scan
 
-from viewcast.models.diffvp.design import MOST_DISTILLED_STEPS, NOISE_LEVELS
+from viewcast.models.diffvp.config import MOST_DISTILLED_STEPS, NOISE_LEVELS
 from viewcast.traces.clock import HORIZON_STEPS
 
 Denoise = Callable[[Tensor, Tensor], Tensor]
@@ -43,7 +44,7 @@ def spread_noises(samples: int) -> Tensor:
     and every noise is followed by its opposite.
     """
     sobol = torch.quasirandom.SobolEngine(3 * HORIZON_STEPS, scramble=True, seed=0)  # type: ignore[no-untyped-call]
-    amounts = torch.special.ndtri(sobol.draw(-(-samples // 2)).clamp(1e-3, 1 - 1e-3))
+    amounts = torch.special.ndtri(sobol.draw(math.ceil(samples / 2)).clamp(1e-3, 1 - 1e-3))
     steps = torch.arange(HORIZON_STEPS)
     waves = (torch.pi * (steps[:, None] + 0.5) * steps / HORIZON_STEPS).cos()
     noises = nn.functional.normalize(waves, dim=0) @ amounts.view(-1, HORIZON_STEPS, 3)
@@ -73,13 +74,15 @@ class Sampler(nn.Module):
         levels = (torch.arange(steps, 0, -1) * NOISE_LEVELS / steps).round().long() - 1
         now = signal_shares()[levels, None]
         then = torch.cat([now[1:], torch.ones(1, 1)])
-        fresh = (1 - then) / (1 - now) * (1 - now / then) * bool(ddpm_samples)
+        ddpm_variance = (1 - then) / (1 - now) * (1 - now / then)
+        fresh = ddpm_variance if ddpm_samples else torch.zeros_like(now)
+        # Run on two unit vectors, the update gives its own factors for the two inputs.
         noisy, estimate = torch.eye(2, dtype=torch.float64)
         clean = remove_noise(noisy, estimate, now) if target == "noise" else estimate
         factors = then.sqrt() * clean + (1 - then - fresh).sqrt() * noise_in(noisy, clean, now)
         kicks = torch.zeros(steps, 1, 1, 1)
         if ddpm_samples:
-            shape = (steps, -(-ddpm_samples // 2), HORIZON_STEPS, 3)
+            shape = (steps, math.ceil(ddpm_samples / 2), HORIZON_STEPS, 3)
             drawn = torch.randn(shape, generator=torch.Generator().manual_seed(0))
             kicks = _with_opposites(drawn, ddpm_samples)
         self.stochastic = bool(ddpm_samples)

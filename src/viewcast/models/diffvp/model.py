@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from viewcast.errors import ViewcastError, first_problem
+from viewcast.models.diffvp.config import LENGTH, NOISE_LEVELS, DiffVPConfig
 from viewcast.models.diffvp.denoisers import Condition, Conditioner, PathDenoiser, SequenceDenoiser
-from viewcast.models.diffvp.design import LENGTH, NOISE_LEVELS, Design
 from viewcast.models.diffvp.diffusion import (
     Sampler,
     add_noise,
@@ -27,10 +27,14 @@ from viewcast.traces.clock import HISTORY_STEPS, HORIZON_STEPS
 
 Denoiser = PathDenoiser | SequenceDenoiser
 
-_MOST_WEIGHT = 4.0
-_DTW_WINDOWS = 32
 TEACHER_STEPS = 50
+"""The paper's steps of DDIM, which a distilled student learns to skip."""
+
+_MOST_WEIGHT = 4.0
+"""Of a noise level in the loss. Uncapped, the nearly clean levels would outweigh all others."""
+_DTW_WINDOWS = 32
 _FINE_TUNING_STRIDE = 4
+"""In fine-tuning the student sees one window in so many, as each costs its teacher 50 steps."""
 
 _SMALL = {
     "frame": "viewer",
@@ -53,9 +57,9 @@ _SMALL = {
 
 
 class DiffVP(Network):
-    """Its keyword arguments are the fields of `Design`."""
+    """Its keyword arguments are the fields of `DiffVPConfig`."""
 
-    __signature__ = inspect.signature(Design)
+    __signature__ = inspect.signature(DiffVPConfig)
     presets: ClassVar[dict[str, Preset]] = {
         "small": Preset(
             config=_SMALL,
@@ -81,10 +85,17 @@ class DiffVP(Network):
             mirror=False,
             validation_windows=200,
         ),
-        # The paper's layers and loss. No weight depends on the size of the maps, and Eq. 8 keeps
-        # only their coarsest pattern, so 1/64 of the pixels cost the network little.
+        # The paper's layers, weight for weight. Eq. 8 keeps only the coarsest pattern of a map, so
+        # 1/64 of its pixels will do. The clean path in the viewer's frame is learned far sooner
+        # than the noise, and can be sampled in a few steps.
         "paper-fast": Preset(
-            config={"map_rows": 12, "map_cols": 24, "sample_steps": 10},
+            config={
+                "map_rows": 12,
+                "map_cols": 24,
+                "frame": "viewer",
+                "target": "path",
+                "sample_steps": 10,
+            },
             steps=5000,
             batch_size=256,
             viewers_per_moment=8,
@@ -103,38 +114,38 @@ class DiffVP(Network):
     def __init__(self, **settings: Any) -> None:
         super().__init__()
         try:
-            design = self.design = Design(**settings)
+            config = self.config = DiffVPConfig(**settings)
         except ValidationError as error:
             problem = first_problem(error).removeprefix("Value error, ")
             raise ViewcastError(f"Bad setting for diffvp: {problem}.") from None
-        reads_maps = design.fusion != "none"
+        reads_maps = config.fusion != "none"
         window = MapWindow(
-            first=1 - HISTORY_STEPS, steps=LENGTH, rows=design.map_rows, cols=design.map_cols
+            first=1 - HISTORY_STEPS, steps=LENGTH, rows=config.map_rows, cols=config.map_cols
         )
-        turns_maps = reads_maps and design.frame == "viewer"
+        turns_maps = reads_maps and config.frame == "viewer"
         self.signature = Signature(
             inputs=("history", "heading") if turns_maps else ("history",),
-            frame=design.frame,
+            frame=config.frame,
             maps={"saliency": window} if reads_maps else {},
         )
 
-        kind = PathDenoiser if design.condition_once else SequenceDenoiser
-        self.saliency = SaliencyEncoder(design) if reads_maps else None
-        self.conditioner = Conditioner(design) if design.condition_once else None
-        self.denoiser: Denoiser = kind(design)
-        self.student: Denoiser | None = kind(design) if design.distilled_steps else None
+        kind = PathDenoiser if config.condition_once else SequenceDenoiser
+        self.saliency = SaliencyEncoder(config) if reads_maps else None
+        self.conditioner = Conditioner(config) if config.condition_once else None
+        self.denoiser: Denoiser = kind(config)
+        self.student: Denoiser | None = kind(config) if config.distilled_steps else None
 
-        steps = design.distilled_steps if design.sampler == "distilled" else design.sample_steps
-        ddpm_samples = design.samples if design.sampler == "ddpm" else 0
-        self.sampler = Sampler(steps if design.diffusion else 1, design.target, ddpm_samples)
-        if design.distilled_steps:
-            self.teacher_sampler = Sampler(TEACHER_STEPS, design.target)
-            self.student_sampler = Sampler(design.distilled_steps, design.target)
+        steps = config.distilled_steps if config.sampler == "distilled" else config.sample_steps
+        ddpm_samples = config.samples if config.sampler == "ddpm" else 0
+        self.sampler = Sampler(steps if config.diffusion else 1, config.target, ddpm_samples)
+        if config.distilled_steps:
+            self.teacher_sampler = Sampler(TEACHER_STEPS, config.target)
+            self.student_sampler = Sampler(config.distilled_steps, config.target)
 
         steps_away = (torch.arange(LENGTH) + 1 - HISTORY_STEPS).abs().clamp(min=1)
         constants = {
             "shares": signal_shares().float(),
-            "noises": spread_noises(design.samples),
+            "noises": spread_noises(config.samples),
             # About how far a head moves in so many steps.
             "reach": 0.6 * (steps_away[:, None] / 15).tanh() ** 0.8,
         }
@@ -150,11 +161,11 @@ class DiffVP(Network):
         self, history: Tensor, heading: Tensor | None = None, scene: Tensor | None = None
     ) -> Tensors:
         condition = self.condition(history, heading, scene)
-        if not self.design.diffusion:
+        if not self.config.diffusion:
             blank = history.new_zeros(history.shape[0], 1, HORIZON_STEPS, 3)
             estimate = self.denoiser(blank, self.denoiser.embed(self.sampler.levels), condition)
             return {"path": self._to_directions(estimate, history)[:, 0]}
-        denoiser = self.student if self.design.sampler == "distilled" else self.denoiser
+        denoiser = self.student if self.config.sampler == "distilled" else self.denoiser
         assert denoiser is not None
         noise = self.noises[None]
         # In a single step, all viewers can share the layers that only the noise has reached.
@@ -171,7 +182,7 @@ class DiffVP(Network):
         """What stays the same through the sampling loop."""
         if self.saliency is not None and scene is not None and heading is not None:
             scene = self.saliency.turned(scene, heading)
-        if self.design.target == "path":
+        if self.config.target == "path":
             offsets = (history[:, :-1] - history[:, -1:]) / self.reach[: HISTORY_STEPS - 1]
             history = torch.cat([offsets, 2 * history[:, -1:]], dim=1)
         biases = () if self.conditioner is None else self.conditioner(history, scene)
@@ -179,7 +190,7 @@ class DiffVP(Network):
 
     def loss(self, inputs: Tensors, future: Tensor) -> Tensor:
         """Eq. 17. A distilled network's student goes on following its teacher, which learns."""
-        if not self.design.diffusion:
+        if not self.config.diffusion:
             return super().loss(inputs, future)
         condition = self.condition(**inputs)
         loss = self._denoising_loss(condition, inputs["history"], future)
@@ -199,45 +210,45 @@ class DiffVP(Network):
         return (misses.square().sum(-1) + 1e-4).sqrt().mean()
 
     def _denoising_loss(self, condition: Condition, history: Tensor, future: Tensor) -> Tensor:
-        design, device = self.design, future.device
+        config, device = self.config, future.device
         clean = self._from_directions(future[:, None], history)
-        levels = torch.randint(NOISE_LEVELS, (len(future), design.noise_draws), device=device)
+        levels = torch.randint(NOISE_LEVELS, (len(future), config.noise_draws), device=device)
         share = self.shares[levels, None, None]
         noise = torch.randn(*levels.shape, HORIZON_STEPS, 3, device=device)
         noisy = add_noise(clean, noise, share)
         estimate: Tensor = self.denoiser(noisy, self.denoiser.embed(levels), condition).float()
-        if design.target == "noise":
+        if config.target == "noise":
             loss = (estimate - noise).square().mean()
         else:
             # Eq. 18 is this error times the signal-to-noise ratio, which all but ignores the
             # high levels. That is where the history and the maps decide which way a path goes.
             weight = (1 - share).reciprocal().clamp(max=_MOST_WEIGHT)
             loss = (weight * (estimate - clean).square()).mean()
-        if design.dtw == "none":
+        if config.dtw == "none":
             return loss
 
         # Soft-DTW costs more than a small network, so a large batch gives it an even share.
         some = slice(None, None, -(-len(future) // _DTW_WINDOWS))
         estimate, noisy, noise, share = (x[some, :1] for x in (estimate, noisy, noise, share))
-        if design.dtw == "noise":
+        if config.dtw == "noise":
             truth = noise[:, 0]
-            guess = estimate if design.target == "noise" else noise_in(noisy, estimate, share)
+            guess = estimate if config.target == "noise" else noise_in(noisy, estimate, share)
         else:
             truth = future[some]
-            guess = remove_noise(noisy, estimate, share) if design.target == "noise" else estimate
+            guess = remove_noise(noisy, estimate, share) if config.target == "noise" else estimate
             guess = unit(self._to_directions(guess, history[some]))
-        warping = soft_dtw(arc_costs(truth, guess[:, 0]), design.dtw_smoothing).mean()
+        warping = soft_dtw(arc_costs(truth, guess[:, 0]), config.dtw_smoothing).mean()
         # Eq. 18 sums over a path's values, where `loss` is their mean.
-        return loss + design.dtw_weight * warping / (3 * HORIZON_STEPS)
+        return loss + config.dtw_weight * warping / (3 * HORIZON_STEPS)
 
     def _from_directions(self, paths: Tensor, history: Tensor) -> Tensor:
         """(n, samples, 25, 3) directions as the values that are diffused."""
-        if self.design.target == "noise":
+        if self.config.target == "noise":
             return paths
         return (paths - history[:, None, -1:]) / self.reach[HISTORY_STEPS:]
 
     def _to_directions(self, values: Tensor, history: Tensor) -> Tensor:
-        if self.design.target == "noise":
+        if self.config.target == "noise":
             return values
         return history[:, None, -1:] + values * self.reach[HISTORY_STEPS:]
 

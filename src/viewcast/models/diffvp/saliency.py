@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from viewcast.models.diffvp.design import Design
+from viewcast.models.diffvp.config import DiffVPConfig
 from viewcast.sphere.directions import grid_areas, grid_directions
 from viewcast.traces.clock import HISTORY_STEPS
 
@@ -53,15 +53,15 @@ class SaliencyEncoder(nn.Module):
     pooling: Tensor
     orders: Tensor
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, config: DiffVPConfig) -> None:
         super().__init__()
-        self.patch, self.width = design.patch, design.channels // design.harmonics
-        self.masked = 0 if design.past_maps else HISTORY_STEPS // design.patch
-        self.cell = ConvGru(design.patch, self.width)
+        self.patch, self.width = config.patch, config.channels // config.harmonics
+        self.masked = 0 if config.past_maps else HISTORY_STEPS // config.patch
+        self.cell = ConvGru(config.patch, self.width)
         weights = pooling_weights(
-            design.map_rows, design.map_cols, design.harmonics, design.area_weights
+            config.map_rows, config.map_cols, config.harmonics, config.area_weights
         )
-        orders = torch.arange(1.0, design.harmonics + 1).repeat_interleave(self.width)
+        orders = torch.arange(1.0, config.harmonics + 1).repeat_interleave(self.width)
         self.register_buffer("pooling", _GAIN * weights.flatten(0, 1), persistent=False)
         self.register_buffer("orders", orders, persistent=False)
 

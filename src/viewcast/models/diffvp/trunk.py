@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import relu
 
-from viewcast.models.diffvp.design import Design
+from viewcast.models.diffvp.config import DiffVPConfig
 from viewcast.models.layers.attention import Attention
 
 
@@ -54,16 +54,16 @@ class Ecte(nn.Module):
     same_coordinate: Tensor
     same_time: Tensor
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, config: DiffVPConfig) -> None:
         super().__init__()
-        width, self.patch = design.channels, design.patch
-        self.lift = nn.Linear(design.patch, width)
-        self.time, self.coordinate = _embedding(design.tokens, width), _embedding(3, 1, width)
-        self.along_time = TransformerLayer(width, design.heads, design.feedforward)
-        self.across_coordinates = TransformerLayer(width, design.heads, design.feedforward)
+        width, self.patch = config.channels, config.patch
+        self.lift = nn.Linear(config.patch, width)
+        self.time, self.coordinate = _embedding(config.tokens, width), _embedding(3, 1, width)
+        self.along_time = TransformerLayer(width, config.heads, config.feedforward)
+        self.across_coordinates = TransformerLayer(width, config.heads, config.feedforward)
         # One masked attention over all tokens is faster than very many over three.
-        token = torch.arange(3 * design.tokens)
-        groups = {"same_coordinate": token // design.tokens, "same_time": token % design.tokens}
+        token = torch.arange(3 * config.tokens)
+        groups = {"same_coordinate": token // config.tokens, "same_time": token % config.tokens}
         for name, group in groups.items():
             self.register_buffer(name, -1e4 * (group[:, None] != group), persistent=False)
 
@@ -82,12 +82,12 @@ class Ecte(nn.Module):
 class PlainTransformer(nn.Module):
     """Table 3's baseline: x, y and z are mapped together into one token for each time."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, config: DiffVPConfig) -> None:
         super().__init__()
-        width, self.patch = 3 * design.channels, design.patch
-        self.lift = nn.Linear(3 * design.patch, width)
-        self.time = _embedding(design.tokens, width)
-        self.layer = TransformerLayer(width, design.heads, design.feedforward)
+        width, self.patch = 3 * config.channels, config.patch
+        self.lift = nn.Linear(3 * config.patch, width)
+        self.time = _embedding(config.tokens, width)
+        self.layer = TransformerLayer(width, config.heads, config.feedforward)
 
     def forward(self, sequence: Tensor, level: Tensor | None) -> Tensor:
         tokens = relu(self.lift(torch.unflatten(sequence, 1, (-1, self.patch)).flatten(2)))
@@ -117,11 +117,11 @@ class _Exchange(nn.Module):
 class Casf(nn.Module):
     """Eq. 11-13, once over time (L × 3C) and once over channels (C × 3L), and summed."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, config: DiffVPConfig) -> None:
         super().__init__()
-        self.time = _embedding(3, design.tokens, design.channels)
-        self.over_time = _Exchange(3 * design.channels, design.heads)
-        self.over_channels = _Exchange(3 * design.tokens, design.heads)
+        self.time = _embedding(3, config.tokens, config.channels)
+        self.over_time = _Exchange(3 * config.channels, config.heads)
+        self.over_channels = _Exchange(3 * config.tokens, config.heads)
 
     def forward(self, path: Tensor, saliency: Tensor) -> Tensor:
         both = (path, (saliency + self.time).to(path))
@@ -134,8 +134,8 @@ class Casf(nn.Module):
 class Concatenation(nn.Linear):
     """Table 3's Cat_Sal."""
 
-    def __init__(self, design: Design) -> None:
-        super().__init__(2 * design.channels, design.channels)
+    def __init__(self, config: DiffVPConfig) -> None:
+        super().__init__(2 * config.channels, config.channels)
 
     def forward(self, path: Tensor, saliency: Tensor) -> Tensor:  # type: ignore[override]
         return super().forward(torch.cat([path, saliency.to(path)], dim=-1))
@@ -144,12 +144,12 @@ class Concatenation(nn.Linear):
 class Trunk(nn.Module):
     """The chosen encoder and fusion, and Eq. 13's norm."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, config: DiffVPConfig) -> None:
         super().__init__()
-        self.encoder = Ecte(design) if design.encoder == "ecte" else PlainTransformer(design)
-        fusion = {"casf": Casf, "concat": Concatenation}.get(design.fusion)
-        self.fusion = fusion(design) if fusion else None
-        self.norm = nn.LayerNorm([3, design.tokens, design.channels])
+        self.encoder = Ecte(config) if config.encoder == "ecte" else PlainTransformer(config)
+        fusion = {"casf": Casf, "concat": Concatenation}.get(config.fusion)
+        self.fusion = fusion(config) if fusion else None
+        self.norm = nn.LayerNorm([3, config.tokens, config.channels])
 
     def forward(self, sequence: Tensor, saliency: Tensor | None, level: Tensor | None) -> Tensor:
         features = self.encoder(sequence, level)

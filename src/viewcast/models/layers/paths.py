@@ -6,6 +6,9 @@ from torch import Tensor, nn
 from viewcast.models.layers.recurrent import Recurrent, State, unroll
 from viewcast.traces.clock import HORIZON_STEPS
 
+_MOVE_GAIN = 8
+"""Scales a usual head's move in one step, about 7°, to 1."""
+
 
 def unit(vectors: Tensor) -> Tensor:
     return vectors * (vectors.square().sum(-1, keepdim=True) + 1e-12).rsqrt()
@@ -30,7 +33,7 @@ class Poses(nn.Module):
         if not self.moves:
             return path
         before = torch.cat([path[:, :1], path[:, :-1]], dim=1)
-        return torch.cat([path, (8 * (path - before)).tanh()], dim=-1)
+        return torch.cat([path, (_MOVE_GAIN * (path - before)).tanh()], dim=-1)
 
 
 def quiet_linear(inputs: int, outputs: int) -> nn.Linear:

@@ -13,7 +13,7 @@ MOST_DISTILLED_STEPS = 4
 Method = Literal["ddim", "ddpm", "distilled"]
 
 
-class Design(BaseModel):
+class DiffVPConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     diffusion: bool = True
