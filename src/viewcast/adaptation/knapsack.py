@@ -14,8 +14,11 @@ import numpy as np
 from viewcast.sphere.directions import Floats, Ints
 
 _CORE_TILES = 6
-# Together they make the 1%.
+"""Each may stay, go up or go down, which makes 729 combinations to try at once."""
+# The gap that may be left to the bound, and what rounding may lose. Together they make the 1%.
 _TOLERANCE, _ROUNDING = 0.009, 0.001
+_ENDLESS_BITS = 1e18
+"""Stands for an infinite budget, which could not be multiplied by a price of 0."""
 _UP_AND_DOWN = np.array([[1.0], [-1.0]])
 
 
@@ -23,39 +26,60 @@ class _Gaps(NamedTuple):
     """The cases whose answers are not yet known to be near enough to the best."""
 
     cost: Floats
+    """(n, tiles, rungs): the extra bits of moving a tile from its greedy rung to another."""
     gain: Floats
+    """The same shape: the value that the move adds."""
     nearest: Floats
     """(n, tiles): the least that a tile's moves waste for each bit."""
     room: Floats
+    """(n,): the bits that the greedy answer left unspent."""
     price: Floats
+    """(n,): the value a bit of the first step that it did not take."""
     slack: Floats
     """The most that an answer may waste, and still be worth finding."""
     worth: Floats
+    """(n,): the value of the best answer so far."""
 
 
 def refine(rungs: Ints, values: Floats, bits: Floats, budget: Floats, price: Floats) -> Ints:
-    """`values` and `bits` are (n, tiles, rungs); `rungs` and `price` come from `climb`."""
+    """Improve n greedy answers.
+
+    Args:
+        rungs: (n, tiles), from `climb`.
+        values: (n, tiles, rungs): what each rung is worth.
+        bits: (n, tiles, rungs): what each rung costs.
+        budget: (n,) bits.
+        price: (n,), from `climb`.
+
+    Returns:
+        (n, tiles) rungs that fit the budget.
+    """
     cases = np.arange(len(rungs))[:, None]
     held = (cases, np.arange(rungs.shape[1]), rungs)
     held_bits, held_values = bits[held], values[held]
-    room = np.minimum(budget, 1e18) - held_bits.sum(axis=1)
+    room = np.minimum(budget, _ENDLESS_BITS) - held_bits.sum(axis=1)
     cost, gain = bits - held_bits[..., None], values - held_values[..., None]
 
+    # The core is the tiles with a move whose value a bit is nearest to the price.
     distance = np.abs(gain / (cost + 1e-9) - price[:, None, None])
     distance[cost * gain <= 0] = np.inf
-    nearest = np.minimum.reduce(list(distance.T)).T
+    nearest = np.minimum.reduce(list(distance.T)).T  # Faster than `min` along so short an axis.
     core = nearest.argsort(axis=1)[:, :_CORE_TILES]
+
+    # Try every combination of each core tile's nearest move up and nearest move down.
     allowed = cost[cases, core, None] * _UP_AND_DOWN > 0
     moves = np.where(allowed, distance[cases, core, None], np.inf).argmin(axis=-1)
     chosen = (cases[..., None], core[..., None], moves)
-    plans, choices = _combinations(core.shape[1])
-    gained = gain[chosen].reshape(len(rungs), -1) @ plans
-    gained *= cost[chosen].reshape(len(rungs), -1) @ plans <= room[:, None]
+    makes_move, choices = _combinations(core.shape[1])
+    fits = cost[chosen].reshape(len(rungs), -1) @ makes_move <= room[:, None]
+    gained = gain[chosen].reshape(len(rungs), -1) @ makes_move
+    gained *= fits
     best = gained.argmax(axis=1)
     options = np.concatenate([rungs[cases, core][..., None], moves], axis=-1)
     refined = rungs.copy()
     refined[cases, core] = options[cases, np.arange(core.shape[1]), choices[best]]
 
+    # No answer gains more than the unspent bits at the price. Search where that leaves room.
     found = gained[cases[:, 0], best]
     worth = held_values.sum(axis=1) + found
     slack = price * room - found - _TOLERANCE * worth
@@ -98,6 +122,7 @@ def _search(rungs: Ints, gaps: _Gaps) -> tuple[Ints, Floats]:
         if not len(kept):
             break
 
+    # Each case's last state within the budget is its best. Follow that back through the tiles.
     fitting = np.flatnonzero(states[1] <= 0)
     state = fitting[np.diff(owners[fitting], append=-1) != 0]
     solved, searched, gained = owners[state], rungs.copy(), np.zeros(len(rungs))

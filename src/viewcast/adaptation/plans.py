@@ -104,7 +104,7 @@ class Plan:
         newcomers = np.abs(viewers - np.array(earlier["segment_viewers"])[segments])
         explained_loss = _SAME_AUDIENCE_LOSS + newcomers.sum() / max(viewers.sum(), 1)
         old_rungs = np.array([level["rungs"] for level in earlier["levels"]])
-        return gain_of(old_rungs) < (1 - explained_loss) * gain_of(self.rungs)
+        return bool(gain_of(old_rungs) < (1 - explained_loss) * gain_of(self.rungs))
 
     def _stored(self) -> dict[str, Any]:
         levels = zip(self.budgets_kbps.tolist(), self.bits, self.rungs, strict=True)

@@ -59,6 +59,7 @@ class Plot:
         return Markup(document[document.index("<svg") :])
 
     def legend_entries(self) -> list[LegendEntry]:
+        """What the page needs to draw the legend as HTML."""
         return [
             LegendEntry(
                 label,

@@ -70,7 +70,8 @@ class _TabledForecasts:
     def shares(self, forecast: Ints, segment: Ints) -> Floats:
         """The first column is the upcoming segment's, and the last stands for all beyond it."""
         column = (segment - self.upcoming[forecast]).clip(0, self._table.shape[1] - 1)
-        return self._table[forecast, column]
+        shares: Floats = self._table[forecast, column]
+        return shares
 
 
 class ForecastShares:

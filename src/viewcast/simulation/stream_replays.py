@@ -163,7 +163,8 @@ class StreamReplays:
         sums = np.zeros((*counts.shape[:2], *self._view_db.shape[1:]))
         np.add.at(counts, cells, 1)
         np.add.at(sums, cells, self._view_db)
-        return np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0)
+        means: Floats = sums / np.where(counts > 0, counts, np.nan)
+        return means
 
     def _ordinary_curves(self) -> Yardstick:
         quality = np.nanmean(self._segment_db[..., -1], axis=1)

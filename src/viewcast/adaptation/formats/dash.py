@@ -134,7 +134,8 @@ def _tile_bandwidths(path: Path, grid: _TileGrid, ladders: list[list[Element]]) 
     if bits_a_pixel_if_whole * len(stated) > most:
         note = "%s repeats the whole stream's bandwidth on each tile. The tiles share it by area."
         logging.getLogger(__name__).warning(note, path)
-        return grid_areas(grid.rows, grid.cols).reshape(-1, 1) * stated
+        by_area: Floats = grid_areas(grid.rows, grid.cols).reshape(-1, 1) * stated
+        return by_area
     raise ViewcastError(
         f"{path} gives every tile the same bandwidth, which could be its own or the whole "
         f"stream's. Put the segment files beside it, or give a ladder on {grid.rows}x{grid.cols} "
