@@ -21,7 +21,10 @@ if TYPE_CHECKING:
     from viewcast.encoding.savings import Savings as Savings
     from viewcast.encoding.savings import savings as savings
     from viewcast.encoding.tile_package import package as package
+    from viewcast.evaluation.results import Evaluation as Evaluation
     from viewcast.evaluation.scoring import evaluate as evaluate
+    from viewcast.evaluation.splits import Dataset as Dataset
+    from viewcast.evaluation.splits import Split as Split
     from viewcast.forecasting.forecast import Forecast as Forecast
     from viewcast.forecasting.forecast import Forecasts as Forecasts
     from viewcast.forecasting.loading import load as load
@@ -41,7 +44,9 @@ _HOMES = {
     "Catalogue": "audience.catalogue",
     "Choice": "adaptation.allocation",
     "Content": "media.content",
+    "Dataset": "evaluation.splits",
     "Encode": "adaptation.encodes",
+    "Evaluation": "evaluation.results",
     "Forecast": "forecasting.forecast",
     "Forecasts": "forecasting.forecast",
     "Manifest": "adaptation.manifest",
@@ -50,6 +55,7 @@ _HOMES = {
     "Rung": "encoding.ladder",
     "Savings": "encoding.savings",
     "Simulation": "simulation.results",
+    "Split": "evaluation.splits",
     "Traces": "traces.table",
     "Tracker": "forecasting.tracker",
     "allocate": "adaptation.allocation",
