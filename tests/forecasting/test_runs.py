@@ -1,3 +1,4 @@
+import base64
 import io
 import json
 import shutil
@@ -7,7 +8,8 @@ import pytest
 from builders import degrees_apart, replay, wandering
 
 import viewcast as vc
-from viewcast.forecasting.runs import BUNDLED
+from viewcast.forecasting.loading import export_graphs
+from viewcast.forecasting.runs import BUNDLED, RunConfig
 
 TRACES = wandering(viewers=4)
 
@@ -40,6 +42,24 @@ def test_pytorch_onnx_and_an_exported_file_agree(cli, tmp_path):
         )
 
 
+def test_a_training_viewing_is_refused_by_a_run_of_either_format_and_by_its_export(tmp_path):
+    trained, unseen = TRACES.viewings("a")[:2]
+    new, old = (shutil.copytree(BUNDLED / "crowd", tmp_path / name) for name in ("new", "old"))
+    RunConfig.read(new).having_seen([trained]).write(new)
+    assert len((new / "config.json").read_text()) < 1500
+
+    config = json.loads((old / "config.json").read_text()) | {"format_version": 1}
+    del config["checksums"]["fingerprints.bin"], config["signature"]["features"]
+    config["fingerprints"] = base64.b64encode((new / "fingerprints.bin").read_bytes()).decode()
+    (old / "fingerprints.bin").unlink()
+    (old / "config.json").write_text(json.dumps(config))
+
+    for model in (new, old, *export_graphs(old, tmp_path / "m.onnx")):
+        vc.load(model).check_unseen([unseen])
+        with pytest.raises(vc.ViewcastError, match="was trained on viewer"):
+            vc.load(model).check_unseen([trained.cut(slice(0, 60))])
+
+
 def test_the_bundled_crowd_is_small_and_names_no_machines_paths():
     files = list((BUNDLED / "crowd").iterdir())
     assert sum(file.stat().st_size for file in files) < 5e6
@@ -60,6 +80,8 @@ def test_the_bundled_crowd_is_small_and_names_no_machines_paths():
         ),
         ("model.onnx", lambda data: data[:500_000] + b"\x7f" * 8 + data[500_008:], "damaged"),
         ("model.onnx", None, "missing"),
+        ("fingerprints.bin", None, "missing"),
+        ("fingerprints.bin", lambda data: b"", "damaged"),
         ("config.json", None, "no finished run"),
     ],
 )

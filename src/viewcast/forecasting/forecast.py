@@ -27,10 +27,6 @@ _AHEAD_S = np.arange(1, HORIZON_STEPS + 1)[None] * STEP_S
 class _TileMethods:
     """The same for one forecast and for a batch, whose results have one more axis in front."""
 
-    @property
-    def mixture(self) -> Mixture:
-        raise NotImplementedError
-
     def _project(self, projector: TileProjector) -> Floats:
         raise NotImplementedError
 
@@ -40,12 +36,37 @@ class _TileMethods:
     def tile_probabilities(
         self, rows: int, cols: int, fov: FieldOfView = DEFAULT_FOV, rule: Rule = "any"
     ) -> Floats:
-        """(25, rows, cols): the chance that any part of a tile, or its centre, is in view."""
+        """Give each tile's chance of being in view, at each step.
+
+        Args:
+            rows: The grid's rows, from 1 to 96. Tiles are row-major from the top left.
+            cols: Its columns, from 1 to 192.
+            fov: The view's width and height in degrees, or one number for a circle's diameter.
+            rule: "any" if any part of the tile counts, or "center" if only its centre does.
+
+        Returns:
+            (25, rows, cols) chances from 0 to 1. A batch has one more axis in front.
+
+        Raises:
+            ViewcastError: If the grid, the field of view or the rule is out of range.
+        """
         check_rule(rule)
         return self._project(tile_projector(rows, cols, fov, rule))
 
     def tile_shares(self, rows: int, cols: int, fov: FieldOfView = DEFAULT_FOV) -> Floats:
-        """(25, rows, cols): each tile's expected share of the viewport's pixels."""
+        """Give each tile's expected share of the view's pixels, at each step.
+
+        Args:
+            rows: The grid's rows, from 1 to 96. Tiles are row-major from the top left.
+            cols: Its columns, from 1 to 192.
+            fov: The view's width and height in degrees, or one number for a circle's diameter.
+
+        Returns:
+            (25, rows, cols) shares, each step summing to 1. A batch has one more axis in front.
+
+        Raises:
+            ViewcastError: If the grid or the field of view is out of range.
+        """
         return self._project(tile_projector(rows, cols, fov, "share"))
 
     def segment(
@@ -56,10 +77,23 @@ class _TileMethods:
         cols: int,
         fov: FieldOfView = DEFAULT_FOV,
     ) -> Segment:
-        """Each tile's mean `share` over a span of media time, and the chance that it is `seen`.
+        """Sum up a span of media time, such as one segment of a stream.
 
-        Past the horizon this fades into the audience's own shares, or with no audience into a
-        band around the equator. A batch takes one `start`, or one for each forecast.
+        Past the horizon the forecast fades into the audience's own shares, or with no audience
+        into a band around the equator.
+
+        Args:
+            start: Where the span starts, in media seconds. A batch takes one, or one for each.
+            duration: Its length in seconds, from 0.001 to 3600.
+            rows: The grid's rows, from 1 to 96. Tiles are row-major from the top left.
+            cols: Its columns, from 1 to 192.
+            fov: The view's width and height in degrees, or one number for a circle's diameter.
+
+        Returns:
+            Each tile's mean `share` over the span, and the chance that it is `seen` at all.
+
+        Raises:
+            ViewcastError: If the span, the grid or the field of view is out of range.
         """
         plan = self._plan(start, duration)
         return Segment(plan.shares(rows, cols, fov), plan.seen(rows, cols, fov))
@@ -72,12 +106,35 @@ class _TileMethods:
         cols: int,
         fov: FieldOfView = DEFAULT_FOV,
     ) -> Floats:
-        """`segment(...).share`, in half the time."""
+        """Give `segment(...).share`, in half the time.
+
+        Args:
+            start: Where the span starts, in media seconds. A batch takes one, or one for each.
+            duration: Its length in seconds, from 0.001 to 3600.
+            rows: The grid's rows, from 1 to 96. Tiles are row-major from the top left.
+            cols: Its columns, from 1 to 192.
+            fov: The view's width and height in degrees, or one number for a circle's diameter.
+
+        Returns:
+            (rows, cols) shares, which sum to 1. A batch has one more axis in front.
+
+        Raises:
+            ViewcastError: If the span, the grid or the field of view is out of range.
+        """
         return self._plan(start, duration).shares(rows, cols, fov)
 
 
 class Forecast(_TileMethods):
-    """One viewer's next 25 steps of 0.2 s."""
+    """One viewer's next five seconds, in 25 steps of 0.2 s. `Tracker.forecast` makes one.
+
+    Example:
+        >>> import viewcast as vc
+        >>> tracker = vc.load().track()
+        >>> tracker.observe(time=0.0, yaw=45.0, pitch=0.0)
+        >>> shares = tracker.forecast().tile_shares(rows=1, cols=4, fov=(90, 90))
+        >>> shares.shape, int(shares[0].argmax())
+        ((25, 1, 4), 2)
+    """
 
     def __init__(self, batch: "Forecasts", row: int) -> None:
         self._batch, self._row = batch, row
@@ -92,21 +149,33 @@ class Forecast(_TileMethods):
 
     @property
     def yaw(self) -> Floats:
-        """(25,) degrees: the best single path."""
+        """(25,) degrees to the right: the one path with the least expected error."""
         return self._batch.prediction.path[self._row, :, 0]
 
     @property
     def pitch(self) -> Floats:
+        """(25,) degrees upward, of the same path."""
         return self._batch.prediction.path[self._row, :, 1]
 
     @property
     def mixture(self) -> Mixture:
+        """The distribution at each step: (25, blobs) weights, centres and spreads."""
         return Mixture(*self._batch.blobs[self._row])
 
     def sample(self, count: int = 1, seed: int | None = None) -> Floats:
-        """(count, 25, 2): coherent paths of yaw and pitch.
+        """Draw equally likely paths, which move about as real heads do.
 
         A model that draws paths itself gives its own, while it has enough.
+
+        Args:
+            count: How many paths, from 1 to 20,000.
+            seed: Makes the draw repeatable.
+
+        Returns:
+            (count, 25, 2): yaw and pitch in degrees.
+
+        Raises:
+            ViewcastError: If the count is out of range.
         """
         if not 1 <= count <= MAX_SAMPLES:
             raise ViewcastError(f"Cannot sample {count} paths. Ask for 1 to {MAX_SAMPLES}.")
@@ -117,9 +186,12 @@ class Forecast(_TileMethods):
         return sample_paths(self.mixture, self.yaw, self.pitch, count, rng)
 
     def candidates(self) -> Floats:
-        """(5, 25, 2): paths of yaw and pitch, spread so that one is likely to be near the truth.
+        """Give five paths, spread so that one is likely to be near the truth.
 
-        Unlike samples, they are smooth and not equally likely. Other models give five samples.
+        Unlike samples, `crowd`'s are smooth and not equally likely. Other models give five samples.
+
+        Returns:
+            (5, 25, 2): yaw and pitch in degrees.
         """
         own = self._batch.candidates
         return self.sample(5, seed=0) if own is None else np.stack(to_yaw_pitch(own[self._row]), -1)
@@ -137,7 +209,10 @@ class Forecast(_TileMethods):
 
 
 class Forecasts(_TileMethods, Sequence[Forecast]):
-    """A sequence of `Forecast`, whose arrays and tile methods also work on all at once."""
+    """A sequence of `Forecast`, whose arrays and tile methods also work on all at once.
+
+    `Predictor.forecast_many` makes one.
+    """
 
     def __init__(
         self,
@@ -178,6 +253,7 @@ class Forecasts(_TileMethods, Sequence[Forecast]):
 
     @property
     def pitch(self) -> Floats:
+        """(n, 25) degrees, of the same paths."""
         return self.prediction.path[..., 1]
 
     @cached_property

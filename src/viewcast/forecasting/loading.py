@@ -27,6 +27,7 @@ Models = StrPath | Predictor | Sequence[StrPath | Predictor] | Mapping[str, StrP
 
 
 def bundled_models() -> list[str]:
+    """The names of the models that come with viewcast."""
     return sorted(path.parent.name for path in BUNDLED.glob(f"*/{CONFIG}"))
 
 
@@ -51,9 +52,27 @@ def locate(model: StrPath) -> Path:
 def load(
     model: StrPath = "crowd", *, runtime: Literal["onnx", "torch"] = "onnx", threads: int = 1
 ) -> Predictor:
-    """A bundled model by name, a run's folder, or a file from `viewcast export`.
+    """Open a model, ready to forecast.
 
-    `threads` is for ONNX Runtime. One is best when many viewers or processes share the machine.
+    Args:
+        model: A bundled model ("crowd", "diffvp", "audience", "linear" or "last-pose"), a run's
+            folder, or a file from `viewcast export`.
+        runtime: "onnx" for ONNX Runtime, or "torch" for PyTorch, which needs the extra `train`.
+        threads: How many threads ONNX Runtime gives the network. One is best when many viewers or
+            processes share the machine.
+
+    Returns:
+        A predictor, which any number of viewers may share.
+
+    Raises:
+        ViewcastError: If there is no such model, or it is damaged or from a later release.
+
+    Example:
+        >>> import viewcast as vc
+        >>> tracker = vc.load().track()
+        >>> tracker.observe(time=0.0, yaw=12.0, pitch=-3.0)
+        >>> tracker.forecast().times[[0, -1]].tolist()
+        [0.2, 5.0]
     """
     if runtime not in ("onnx", "torch"):
         raise ViewcastError(f"runtime is {runtime!r}. Choose 'onnx' or 'torch'.")
@@ -103,7 +122,20 @@ def load_models(models: Models, allow_other_maps: bool = False) -> dict[str, Pre
 
 
 def export_graphs(model: StrPath, output: Path) -> list[Path]:
-    """Copy out a model's graph, which carries its config, and its encoder of maps if it has one."""
+    """Write a model as ONNX, with its config in the metadata.
+
+    A run of `crowd` becomes the whole graph of `docs/graph.md`. Another model gives its network.
+
+    Args:
+        model: A bundled model's name, or a run's folder.
+        output: The file to write, whose name ends in .onnx.
+
+    Returns:
+        The files written: `output`, and beside it the encoder of maps if the model has one.
+
+    Raises:
+        ViewcastError: If the model has no network, or its files are damaged.
+    """
     folder = locate(model)
     config = RunConfig.read(folder)
     if not config.checksums:
@@ -112,8 +144,9 @@ def export_graphs(model: StrPath, output: Path) -> list[Path]:
         raise ViewcastError(f"{output}: end the name in .onnx.")
     graph = read_graph(config.checked(folder / GRAPH))
     if fits_one_graph(config.signature, graph):
-        network, graph = graph, forecast_graph(config.signature, graph, STEERING_GRID)
-        graph.metadata_props.extend(network.metadata_props)
+        graph = forecast_graph(config.signature, graph, STEERING_GRID)
+    del graph.metadata_props[:]
+    graph.metadata_props.add(key=METADATA_KEY, value=config.model_dump_json(exclude={"checksums"}))
     files = {output: graph.SerializeToString()}
     if config.signature.maps:
         files[encoder_beside(output)] = config.checked(folder / ENCODER_GRAPH).read_bytes()

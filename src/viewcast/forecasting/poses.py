@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from viewcast.models.memory import MEMORY_SHAPE, memory_session
-from viewcast.sphere.directions import Floats, Ints, one_direction, wrap_deg
+from viewcast.sphere.directions import Floats, Ints, one_direction, to_yaw_pitch, wrap_deg
 from viewcast.traces.clock import HISTORY_STEPS, MAX_GAP_S, RATE_HZ, REPLAY_JUMP_S, STEP_S
 
 WIDTH = 6
@@ -143,8 +143,12 @@ class PoseBuffer:
         return np.concatenate([scalars, self.memory.ravel(), self.rows])
 
     @classmethod
-    def unpack(cls, packed: Floats) -> "PoseBuffer":
+    def unpack(cls, packed: Floats, holds_vectors: bool) -> "PoseBuffer":
         """The inverse of `pack`, for finite numbers that may have been tampered with.
+
+        Args:
+            packed: What `pack` gave.
+            holds_vectors: Whether its poses are those of a state of version 1.
 
         Raises:
             ValueError: If no viewing could have left these numbers.
@@ -154,6 +158,8 @@ class PoseBuffer:
         buffer.now, buffer.began, buffer.interval, buffer.moved, step, *anchor = scalars.tolist()
         buffer.next_step, buffer.anchor = int(step), tuple(anchor)
         buffer.memory = memory.reshape(MEMORY_SHAPE).astype(np.float32)
+        if holds_vectors:
+            rows = _from_vectors(rows).ravel()
         buffer.rows.frombytes(rows.tobytes())
         # No step adds more than 2 to a memory's number, and the longest memory holds 500 steps.
         remembered_steps = buffer.memory[:, :1].clip(max=501)
@@ -232,6 +238,16 @@ def _layout(new_steps: int) -> tuple[Ints, Floats, Floats]:
     columns = np.repeat([[0, 1], [2, 3]], [HISTORY_STEPS, 2 * new_steps], axis=1)
     masks = age < np.arange(new_steps + 1)[:, None, None]
     return columns, steps_ago[None] * STEP_S, masks.astype(np.float32)
+
+
+def _from_vectors(rows: Floats) -> Floats:
+    """Poses as they are stored now, from rows of clock, direction, roll and the eyes' direction."""
+    clock, head, roll, eyes = np.split(rows.reshape(-1, 8), [1, 4, 5], axis=1)
+    (yaw, pitch), (eye_yaw, eye_pitch) = to_yaw_pitch(head), to_yaw_pitch(eyes)
+    # Unwrapped from the newest pose back, which so stays within half a turn.
+    unbroken_yaw = np.unwrap(yaw[::-1], period=360)[::-1]
+    gaze = (wrap_deg(eye_yaw - yaw), eye_pitch - pitch)
+    return np.column_stack([clock, roll, unbroken_yaw, pitch, *gaze])
 
 
 def _pairs(angles: NDArray[np.complex128]) -> Floats:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from viewcast.audience.sums import Audience
-from viewcast.errors import ViewcastError
+from viewcast.errors import ViewcastError, option
 from viewcast.forecasting.forecast import Forecasts
 from viewcast.forecasting.runs import RunConfig
 from viewcast.forecasting.tracker import Tracker, gather, keep_memories
@@ -19,7 +19,12 @@ from viewcast.traces.viewing import Viewing
 
 
 class Predictor:
-    """Made by `viewcast.load`."""
+    """A loaded model, which any number of viewers and threads may share. `load` makes one.
+
+    Attributes:
+        name: The model as it was named to `load`.
+        config: What its run records, such as `parameters` and `training`.
+    """
 
     def __init__(self, name: str, model: Model, config: RunConfig) -> None:
         self.name, self.model, self.config = name, model, config
@@ -39,9 +44,19 @@ class Predictor:
         live: bool = False,
         state: bytes | None = None,
     ) -> Tracker:
-        """Follow one viewer. With `live`, the audience counts only up to that viewer's present.
+        """Start to follow one viewer.
 
-        `state` continues from an earlier `Tracker.state()`, in any process.
+        Args:
+            audience: The video's earlier viewers. Without it, `crowd` reads the poses alone.
+            content: The video's maps, for a model that was trained on them.
+            live: Whether the audience counts only up to the viewer's present.
+            state: Bytes from an earlier `Tracker.state()`, in any process, to go on from.
+
+        Returns:
+            A tracker, which takes that viewer's poses and gives their forecasts.
+
+        Raises:
+            ViewcastError: If the model cannot read this content, or the state is damaged.
         """
         tracker = Tracker(self, self.scene(audience, content, live))
         if state is not None:
@@ -49,7 +64,17 @@ class Predictor:
         return tracker
 
     def forecast_many(self, trackers: Iterable[Tracker]) -> Forecasts:
-        """Every tracker's `forecast()`, in one batch. They may be watching different videos."""
+        """Forecast for many viewers in one batch, which is far quicker than one at a time.
+
+        Args:
+            trackers: Each must have observed a pose. They may be watching different videos.
+
+        Returns:
+            What each tracker's `forecast()` would give, in their order.
+
+        Raises:
+            ViewcastError: If a tracker has observed no pose.
+        """
         if not (batch := list(trackers)):
             return _no_forecasts()
         observations, now = gather(batch, *self._reads)
@@ -61,7 +86,14 @@ class Predictor:
         )
 
     def forecast_recorded(self, observations: Observations) -> Forecasts:
-        """Forecast from moments of recorded viewings; see `models.observations.observe`."""
+        """Forecast from moments of recorded viewings, with no trackers.
+
+        Args:
+            observations: What `models.observations.observe` gives for those moments.
+
+        Returns:
+            One forecast for each moment.
+        """
         if not len(observations):
             return _no_forecasts()
         now = observations.step * STEP_S
@@ -72,7 +104,19 @@ class Predictor:
     def scene(
         self, audience: Audience | None = None, content: Content | None = None, live: bool = False
     ) -> Scene:
-        """Check that this model can read these, and bundle them."""
+        """Bundle what is known of a video, once this model is known to read it.
+
+        Args:
+            audience: The video's earlier viewers. Without it, `crowd` reads the poses alone.
+            content: The video's maps, for a model that was trained on them.
+            live: Whether the audience counts only up to the viewer's present.
+
+        Returns:
+            The three together, for `Tracker.scene` or `observe`.
+
+        Raises:
+            ViewcastError: If one is of the wrong type, or the maps are not of the model's kind.
+        """
         if not isinstance(audience, Audience | None):
             raise ViewcastError(
                 f"audience is a {type(audience).__name__}. Give one video's Audience, such as "
@@ -88,21 +132,29 @@ class Predictor:
         if content is None:
             if trained_on != FROM_AUDIENCE and not self._noted_no_content:
                 self._noted_no_content = True
-                note = "%s was trained on %r maps, and forecasts without them. Pass --content."
-                logging.getLogger(__name__).warning(note, self.name, trained_on)
+                note = "%s was trained on %r maps, and forecasts without them. Pass %s."
+                logging.getLogger(__name__).warning(note, self.name, trained_on, option("content"))
         elif kind_of(content) != trained_on and not self.allow_other_maps:
             raise ViewcastError(
                 f"{self.name} was trained on {trained_on!r} maps, and {content.name} has "
-                f"{kind_of(content)!r}. Train on these, or pass --allow-other-maps."
+                f"{kind_of(content)!r}. Train on these, or pass {option('allow_other_maps', True)}."
             )
         return Scene(audience, content, live)
 
     def check_unseen(self, viewings: Iterable[Viewing]) -> None:
-        """Refuse to be scored on viewings that this model was trained on."""
+        """Refuse to be scored on viewings that this model was trained on.
+
+        Args:
+            viewings: The held-out viewings.
+
+        Raises:
+            ViewcastError: If one of them, under any ids, was a training viewing.
+        """
         if seen := self.config.first_trained_on(viewings):
             raise ViewcastError(
                 f"{self.name} was trained on viewer {seen.viewer!r} of {seen.video!r}, which this "
-                "split holds out. Use the split that it was trained with, or pass --allow-seen."
+                "split holds out. Use the split that it was trained with, or pass "
+                f"{option('allow_seen', True)}."
             )
 
 

@@ -24,6 +24,8 @@ _GLANCES_PER_S = 0.35
 
 
 class Segment(NamedTuple):
+    """What a forecast says of each tile over a span of media time."""
+
     share: Floats
     """(rows, cols): each tile's expected share of the viewport. They sum to 1."""
     seen: Floats
@@ -68,6 +70,7 @@ class SegmentPlan:
         used = seconds > 1e-6
         self._beyond_s = (end - edges[:, -1:])[:, 0]
         used[:, -1] |= (self._beyond_s > 0) | ~used.any(axis=1)
+        # Every forecast keeps the same number of steps, enough for the one that uses most.
         width = used.sum(axis=1).max(initial=1)
         steps = np.minimum(used.argmax(axis=1), times.shape[1] - width)[:, None] + np.arange(width)
         rows = np.arange(len(times))[:, None]
@@ -78,6 +81,7 @@ class SegmentPlan:
         self._horizon, self._leaves, self._end = times[:, -1], edges[:, -1], end[:, 0]
 
     def shares(self, rows: int, cols: int, fov: FieldOfView) -> Floats:
+        """`Segment.share`."""
         project = tile_projector(rows, cols, fov, "share")
         total_s = self._seconds.sum(axis=1) + self._beyond_s
         counts, others = self._seconds / total_s[:, None], None
@@ -94,6 +98,7 @@ class SegmentPlan:
         return mean.astype(float).reshape(*self._shape, rows, cols)
 
     def seen(self, rows: int, cols: int, fov: FieldOfView) -> Floats:
+        """`Segment.seen`: the likeliest step's chance, raised for the time that the others give."""
         project = tile_projector(rows, cols, fov, "any")
         values, seconds, used = project(self._blobs), self._seconds, self._used
         if self._beyond_s.any():

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
-from viewcast.errors import ViewcastError, first_problem
+from viewcast.errors import ViewcastError, first_problem, option
 from viewcast.forecasting.runs import WEIGHTS, RunConfig
 from viewcast.models.network import Network, Tensors
 from viewcast.models.registry import NETWORKS, network_class
@@ -14,6 +14,8 @@ from viewcast.sphere.directions import Floats
 
 
 class TorchRunner:
+    """A network as a `Runner`."""
+
     def __init__(self, network: Network) -> None:
         self.network = network.eval()
         self._device = next(network.parameters()).device
@@ -36,7 +38,8 @@ def load_network(folder: Path, config: RunConfig, kind: type[Network] | None = N
     if kind is None and config.model not in NETWORKS:
         raise ViewcastError(
             f"{folder} holds a {config.model}, whose code is not part of viewcast. "
-            "It runs in ONNX Runtime; to train it further, name its class and pass --init."
+            "It runs in ONNX Runtime. To train it further, name its class and pass "
+            f"{option('init', str(folder))}."
         )
     weights = config.checked(folder / WEIGHTS)
     try:
@@ -44,4 +47,9 @@ def load_network(folder: Path, config: RunConfig, kind: type[Network] | None = N
         network.load_state_dict(load_file(weights))
     except (TypeError, RuntimeError) as error:
         raise ViewcastError(f"{folder} does not fit this network: {first_problem(error)}") from None
+    if network.signature.features != config.signature.features:
+        raise ViewcastError(
+            f"{folder} was trained on version {config.signature.features} of the features, and "
+            f"this network reads version {network.signature.features}. Train it from a preset."
+        )
     return network.eval()

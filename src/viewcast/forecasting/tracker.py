@@ -15,8 +15,13 @@ from viewcast.sphere.directions import Floats, Ints
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, RATE_HZ, REPLAY_JUMP_S
 
 _STATE_VERSION = 2
+_STATE_HEAD = 8
+"""The numbers of a state that come before its pose buffer's."""
 _STALL_S = 0.1
+"""Media time that stands still for longer is a pause, and not a coarse clock."""
 _LONG_WAIT_S = 2.5
+_SLOWEST, _FASTEST = 0.25, 4.0
+"""The playback speeds that are followed."""
 _NO_GAZE = (0.0, 0.0)
 
 
@@ -29,9 +34,17 @@ class Forecaster(Protocol):
 
 
 class Tracker:
-    """Made by `Predictor.track`. Its size and its time per forecast stay flat for hours.
+    """Follows one viewer through a video. `Predictor.track` makes one.
 
-    Use a tracker from one thread at a time.
+    Its size and its time per forecast stay flat for hours. Use it from one thread at a time.
+
+    Example:
+        >>> import viewcast as vc
+        >>> tracker = vc.load("linear").track()
+        >>> tracker.observe(time=0.0, yaw=10.0, pitch=0.0)
+        >>> tracker.observe(time=0.2, yaw=12.0, pitch=0.0)
+        >>> tracker.forecast().yaw[:3].round().tolist()
+        [14.0, 16.0, 18.0]
     """
 
     def __init__(self, predictor: Forecaster, scene: Scene) -> None:
@@ -47,7 +60,7 @@ class Tracker:
 
     @property
     def time(self) -> float | None:
-        """The media time of the newest sample, if there is one."""
+        """The media time of the newest sample in seconds, if there is one."""
         return self._time if self._poses.rows else None
 
     def observe(
@@ -60,10 +73,20 @@ class Tracker:
         gaze: tuple[float, float] | None = None,
         clock: float | None = None,
     ) -> None:
-        """Take a pose, at any rate. `time` is media seconds, and angles are degrees.
+        """Take the viewer's newest pose. Poses may come at any rate.
 
-        `gaze` is a yaw and a pitch. With `clock`, wall seconds from any origin, the head's motion
-        is followed through pauses and changes of speed; without, a pause starts it afresh.
+        Args:
+            time: The video's own time in seconds, up to 48 hours.
+            yaw: Degrees to the right of the frame's centre.
+            pitch: Degrees above the horizon, from -90 to 90.
+            roll: The head's tilt in degrees, for the models that read it.
+            gaze: The eyes' yaw and pitch in degrees, in the same frame as the head's.
+            clock: Wall time in seconds, from any origin. With it, the head's motion is followed
+                through pauses and changes of speed. Without it, a pause starts the motion afresh.
+
+        Raises:
+            ViewcastError: If a value is not finite or is out of range, or if `clock` seems to
+                count milliseconds. A pose that is out of range changes nothing.
         """
         roll = roll or 0.0
         eye_yaw, eye_pitch = (yaw, pitch) if gaze is None else gaze
@@ -89,35 +112,53 @@ class Tracker:
         self._time = time
 
     def forecast(self) -> Forecast:
-        """The next five seconds, from the newest sample."""
+        """Forecast the next five seconds, from the newest pose.
+
+        Returns:
+            The best path, with the methods for samples and tiles.
+
+        Raises:
+            ViewcastError: If no pose has been observed yet.
+        """
         return Forecast(self.predictor.forecast_many([self]), 0)
 
     def state(self) -> bytes:
-        """All that this tracker knows of its viewer, for `Predictor.track(state=...)`."""
+        """Save all that this tracker knows of its viewer.
+
+        Returns:
+            Bytes for `Predictor.track(state=...)`, in any process. They hold the viewer's last
+            poses, so guard them as you would a trace.
+        """
         playback = [self._time, self._clock, self._steady_time, self._steady_clock]
         head = [_STATE_VERSION, *playback, self._advanced_at, self._speed, self._clocked]
         return np.concatenate([head, self._poses.pack()]).astype("<f8").tobytes()
 
     def restore(self, state: bytes) -> None:
+        """Go on from a saved state, in place of what this tracker holds.
+
+        Args:
+            state: What `state()` gave.
+
+        Raises:
+            ViewcastError: If the state is damaged, or is from a later release.
+        """
         try:
             numbers = np.frombuffer(state, "<f8")
-            version, time, clock, steady_time, steady_clock, advanced, speed, clocked = numbers[
-                :8
-            ].tolist()
-            plausible = 0 <= time <= MAX_MEDIA_TIME_S and 0.25 <= speed <= 4
-            if version != _STATE_VERSION or not plausible or not (np.abs(numbers) < 1e12).all():
+            version, *playback, speed, clocked = numbers[:_STATE_HEAD].tolist()
+            time, clock, steady_time, steady_clock, advanced_at = playback
+            plausible = 0 <= time <= MAX_MEDIA_TIME_S and _SLOWEST <= speed <= _FASTEST
+            if version not in (1, _STATE_VERSION) or not (
+                plausible and (abs(numbers) < 1e12).all()
+            ):
                 raise ValueError
-            self._poses = PoseBuffer.unpack(numbers[8:])
+            self._poses = PoseBuffer.unpack(numbers[_STATE_HEAD:], holds_vectors=version == 1)
         except ValueError:
             raise ViewcastError(
                 "The state is damaged, or from another version. Start again without it."
             ) from None
-        self._time, self._clock, self._speed, self._clocked = time, clock, speed, bool(clocked)
-        self._steady_time, self._steady_clock, self._advanced_at = (
-            steady_time,
-            steady_clock,
-            advanced,
-        )
+        self._time, self._clock, self._advanced_at = time, clock, advanced_at
+        self._steady_time, self._steady_clock = steady_time, steady_clock
+        self._speed, self._clocked = speed, bool(clocked)
 
     def _follow_speed(self, time: float, clock: float) -> None:
         """Measure the playback speed over each second in which playback is steady."""
@@ -128,11 +169,14 @@ class Tracker:
         if two_long_waits and clock_looks_like_ms:
             raise ViewcastError("clock runs far faster than time. Give it in seconds.")
         stalled = played == 0 and clock - self._advanced_at > _STALL_S
-        broken = not self._poses.rows or waited < 0 or not -_STALL_S < played < 4 * waited + 0.25
+        sought = not -_STALL_S < played < _FASTEST * waited + 0.25
+        broken = not self._poses.rows or waited < 0 or sought
         span = clock - self._steady_clock
         if not (stalled or broken) and span >= 1:
             # Players offer quarters, and rounding to them hides the jitter of both clocks.
-            measured = min(max(round(4 * (time - self._steady_time) / span) / 4, 0.25), 4.0)
+            measured = min(
+                max(round(4 * (time - self._steady_time) / span) / 4, _SLOWEST), _FASTEST
+            )
             # A short seek or stall inside the second would mimic a speed that this step lacks.
             if abs(played - measured * waited) <= abs(played - self._speed * waited) + 0.02:
                 self._speed = measured

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from viewcast.models.crowd.audience_slice import SLICE_SHAPE, audience_slices
-from viewcast.models.crowd.features import GAZE_STEPS, Viewer, feature_set
+from viewcast.models.crowd.features import GAZE_STEPS, ViewerValues, feature_set
 from viewcast.models.memory import remember
 from viewcast.models.observations import Observations
 from viewcast.models.signature import Signature
@@ -98,8 +98,8 @@ def forecast_session(frame: str, pitch_leeway_deg: float | None, has_mixture: bo
     return Session(graph.model(**_in_video_frame(outputs, heading_deg, frame, pitch_leeway_deg)))
 
 
-def _viewer(graph: GraphBuilder) -> Viewer:
-    return Viewer(
+def _viewer(graph: GraphBuilder) -> ViewerValues:
+    return ViewerValues(
         memory=remember(graph),
         history=graph.input("history", "n", HISTORY_STEPS, 2),
         known=graph.input("known", "n", 1),

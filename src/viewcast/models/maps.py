@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from viewcast.errors import ViewcastError
+from viewcast.errors import ViewcastError, option
 from viewcast.media.content import Content, ContentLibrary
 from viewcast.models.observations import Scene
 from viewcast.models.signature import MapSource, MapWindow, Signature
@@ -40,7 +40,7 @@ def content_for(library: ContentLibrary | None, viewings: Sequence[Viewing]) -> 
     if own := next(filter(content.holds, viewings), None):
         raise ViewcastError(
             f"{content.name} was made from viewer {own.viewer!r}, and so shows their future. "
-            "Leave out --content: each viewer then gets maps of the others."
+            f"Leave out {option('content')}: each viewer then gets maps of the others."
         )
     return content
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from viewcast.errors import ViewcastError
+from viewcast.errors import ViewcastError, option
 from viewcast.evaluation.metrics import bootstrap_interval
 from viewcast.evaluation.splits import Dataset
 from viewcast.models.crowd.cues import Cues
@@ -35,6 +35,8 @@ def judged_videos(dataset: Dataset) -> frozenset[str]:
 
 
 class ContentTrust:
+    """Keeps some videos' maps from training, and judges the trained cues on those."""
+
     def __init__(
         self, network: Network, cues: Cues, maps: str, datasets: Sequence[Dataset], most: int
     ) -> None:
@@ -44,7 +46,7 @@ class ContentTrust:
         if not any(data.viewings("train").keys() - self.withheld[data] for data in datasets):
             raise ViewcastError(
                 "crowd needs two videos or more to learn from content, as it is judged on one "
-                "whose maps it has not seen. Add videos, or leave out --content."
+                f"whose maps it has not seen. Add videos, or leave out {option('content')}."
             )
         self.first_viewers = self._windows(0)
         """Content is for these, so their error also counts in the choice of a checkpoint."""
@@ -54,6 +56,7 @@ class ContentTrust:
     def of(
         cls, network: Network, maps: str, datasets: Sequence[Dataset], most: int
     ) -> "ContentTrust | None":
+        """For a network that has cues, judged on about `most` windows of each dataset."""
         cues = getattr(network, "cues", None)
         return cls(network, cues, maps, datasets, most) if isinstance(cues, Cues) else None
 

@@ -12,6 +12,7 @@ from viewcast.forecasting.runs import RunConfig
 from viewcast.forecasting.torch_runner import load_network
 from viewcast.models.crowd.model import Crowd
 from viewcast.models.network import Network, Tensors
+from viewcast.models.registry import NETWORKS, network_class
 from viewcast.training.objective import network_inputs
 
 
@@ -21,7 +22,8 @@ class Teachers:
     def __init__(self, runs: Sequence[StrPath]) -> None:
         self.configs = {str(run): RunConfig.read(locate(run)) for run in runs}
         for run, config in self.configs.items():
-            if config.model != "crowd" or config.signature.maps:
+            can_teach = config.model in NETWORKS and network_class(config.model).takes_teachers
+            if not can_teach or config.signature.maps:
                 raise ViewcastError(f"{run} cannot teach. Give runs of crowd that read no content.")
         networks = (load_network(locate(run), config) for run, config in self.configs.items())
         self._networks = nn.ModuleList(networks).requires_grad_(False)
@@ -29,6 +31,12 @@ class Teachers:
 
     def __call__(self, student: Network, batch: Tensors) -> Tensor:
         assert isinstance(student, Crowd)
+        for run, config in self.configs.items():
+            if config.signature.features != student.signature.features:
+                raise ViewcastError(
+                    f"{run} cannot teach, as it reads version {config.signature.features} of the "
+                    f"features, and the student version {student.signature.features}."
+                )
         inputs = network_inputs(student, batch)
         return student.loss(inputs, batch["future"], lambda steps: self._mixture(inputs, steps))
 

@@ -7,8 +7,8 @@ which is turned so that the present yaw is 0.
 Stored weights name the version that they were trained on, so a version never changes. To add an
 input:
 
-1. Write a function from a `Viewer` to its (n, size) values, or (n, size, 24) for the ring.
-2. Add a version to `VERSIONS`, with a `Block` for it after the earlier ones.
+1. Write a function from a `ViewerValues` to its (n, size) values, or (n, size, 24) for the ring.
+2. Add a version to `VERSIONS`, with a `FeatureBlock` for it after the earlier ones.
 3. Train from random weights: `viewcast train crowd TRACES --preset base -o RUN`. The preset takes
    the newest version, and earlier runs go on reading their own.
 """
@@ -64,7 +64,7 @@ _HABIT_GAINS = (3, 5, 15, 8, 4)
 
 
 @dataclass(frozen=True)
-class Viewer:
+class ViewerValues:
     """The graph's inputs for n viewers, and the values that several blocks make from them."""
 
     history: Value
@@ -150,7 +150,7 @@ class Viewer:
 
 
 def _sums_matrix() -> Floats:
-    """Takes the memories, the front and the audience's spans to the rows of `Viewer.rings`."""
+    """From the memories, the front and the audience to the rows of `ViewerValues.rings`."""
 
     def mean_over(window: tuple[int, int], channel: int) -> Floats:
         after, until = window
@@ -170,41 +170,41 @@ def _sums_matrix() -> Floats:
     return np.array([*own, *densities, *pitch_sums, *pitch_viewers])
 
 
-def _directions(viewer: Viewer) -> Value:
+def _directions(viewer: ViewerValues) -> Value:
     """Where the head pointed at each step of the last 3 s."""
     return viewer.from_directions(lambda head, eyes: head)
 
 
-def _moves(viewer: Viewer) -> Value:
+def _moves(viewer: ViewerValues) -> Value:
     """How it moved from each of those steps to the next. Fast moves are compressed."""
     return viewer.from_directions(lambda head, eyes: _MOVE_GAIN * np.diff(head, axis=0)).op("Asinh")
 
 
-def _known(viewer: Viewer) -> Value:
+def _known(viewer: ViewerValues) -> Value:
     """The share of the history that is real."""
     return viewer.known / HISTORY_STEPS
 
 
-def _glances(viewer: Viewer) -> Value:
+def _glances(viewer: ViewerValues) -> Value:
     """How far the eyes led the head, to the left and upward."""
     return viewer.from_directions(
         lambda head, eyes: _GLANCE_GAIN * (eyes - head[-GAZE_STEPS:])[:, 1:]
     )
 
 
-def _habits(viewer: Viewer) -> Value:
+def _habits(viewer: ViewerValues) -> Value:
     """Each memory's mean height, turn and speed."""
     sums = viewer.from_memory(lambda memory: memory[:, YAW_NUMBERS:] * _HABIT_GAINS)
     steps = viewer.from_memory(lambda memory: memory[:, 0].repeat(len(HABITS)) + _HABIT_PRIOR_STEPS)
     return sums / steps
 
 
-def _sizes(viewer: Viewer) -> Value:
+def _sizes(viewer: ViewerValues) -> Value:
     """How much stands behind each density, from 0 to 1."""
     return (viewer.sizes / (viewer.sizes + _HALF_SIZES)).flat()
 
 
-def _densities(viewer: Viewer) -> Value:
+def _densities(viewer: ViewerValues) -> Value:
     """The logarithm of how much more than evenly each source looked at each yaw."""
     viewers, _, _ = viewer.rings
     # Only a coarse audience or a forged state makes a count negative.
@@ -212,25 +212,25 @@ def _densities(viewer: Viewer) -> Value:
     return (viewers / (viewer.sizes + _DENSITY_PRIOR_VIEWERS) + _LEAST_DENSITY).op("Log")
 
 
-def _pitches(viewer: Viewer) -> Value:
+def _pitches(viewer: ViewerValues) -> Value:
     """The audience's mean pitch at each yaw in four windows, and then its mean square."""
     _, sums, viewers = viewer.rings
     return sums / viewers.clip(1)
 
 
-class Block(NamedTuple):
+class FeatureBlock(NamedTuple):
     """A named run of numbers in `own`, or of channels in `ring`."""
 
     name: str
     size: int
-    make: Callable[[Viewer], Value]
+    make: Callable[[ViewerValues], Value]
 
 
 class FeatureSet(NamedTuple):
     """One version of the features."""
 
-    own: tuple[Block, ...]
-    ring: tuple[Block, ...]
+    own: tuple[FeatureBlock, ...]
+    ring: tuple[FeatureBlock, ...]
 
     def size(self, network_input: str) -> int:
         """The numbers in "own", or the channels in "ring"."""
@@ -252,7 +252,7 @@ class FeatureSet(NamedTuple):
         places = np.reshape(self.place("sizes"), (len(_SOURCES), len(_HALF_SIZES)))
         return int(places[_SOURCES.index((-5, 0)), _HALF_SIZES.index(8)])
 
-    def build(self, viewer: Viewer) -> dict[str, Value]:
+    def build(self, viewer: ViewerValues) -> dict[str, Value]:
         """The network's inputs: `own` (n, numbers) and `ring` (n, channels, 24)."""
         return {
             "own": concat([block.make(viewer) for block in self.own], axis=1),
@@ -263,16 +263,16 @@ class FeatureSet(NamedTuple):
 VERSIONS = {
     1: FeatureSet(
         own=(
-            Block("directions", 3 * HISTORY_STEPS, _directions),
-            Block("moves", 3 * (HISTORY_STEPS - 1), _moves),
-            Block("known", 1, _known),
-            Block("glances", 2 * GAZE_STEPS, _glances),
-            Block("habits", len(DECAYS) * len(HABITS), _habits),
-            Block("sizes", len(_SOURCES) * len(_HALF_SIZES), _sizes),
+            FeatureBlock("directions", 3 * HISTORY_STEPS, _directions),
+            FeatureBlock("moves", 3 * (HISTORY_STEPS - 1), _moves),
+            FeatureBlock("known", 1, _known),
+            FeatureBlock("glances", 2 * GAZE_STEPS, _glances),
+            FeatureBlock("habits", len(DECAYS) * len(HABITS), _habits),
+            FeatureBlock("sizes", len(_SOURCES) * len(_HALF_SIZES), _sizes),
         ),
         ring=(
-            Block("densities", len(_SOURCES), _densities),
-            Block("pitches", _PITCH_ROWS, _pitches),
+            FeatureBlock("densities", len(_SOURCES), _densities),
+            FeatureBlock("pitches", _PITCH_ROWS, _pitches),
         ),
     ),
 }

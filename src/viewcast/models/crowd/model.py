@@ -23,11 +23,16 @@ from viewcast.traces.clock import HORIZON_STEPS
 
 _SECTORS = RING // 2
 _FIELDS = 5
+"""Of a blob: its weight, yaw, pitch and two spreads."""
 _KNOTS = (1, 2, 4, 7, 11, 15, 20, 25)
+"""The steps at which curves are learned."""
+_LOG_SPREAD_RANGE = (-0.7, 3.7)
+"""From 0.5° to 40°."""
 _LOSS_STRIDE = 5
 _CANDIDATES = 5
 _TEACHERS_SHARE = 0.8
 _NEAR = slice(0, 7)
+"""The steps at which the path learns the truth itself."""
 
 
 def _curve_head(inputs: int, fields: int) -> nn.Linear:
@@ -43,6 +48,22 @@ def _between_knots() -> Tensor:
     knots, ones = torch.tensor(_KNOTS), torch.ones(HORIZON_STEPS, 1)
     passed = (torch.arange(1, HORIZON_STEPS + 1)[:, None] - knots[:-1]) / knots.diff()
     return -passed.clamp(0, 1).diff(prepend=ones, append=0 * ones)
+
+
+def _blob_origins_and_scales(reach: Tensor, own_blobs: int) -> tuple[Tensor, Tensor]:
+    """Each (fields, steps, blobs): a blob's field is its origin plus its scale times the output."""
+    origin, scale = torch.zeros(2, _FIELDS, HORIZON_STEPS, _SECTORS + own_blobs)
+    logit, yaw, angles, log_spreads = 0, 1, slice(1, 3), slice(3, None)
+    sectors, own = slice(0, _SECTORS), slice(_SECTORS, None)
+    # A sector's blob starts at its centre, 9° wide, and counts for little in the first steps.
+    origin[logit, :, sectors] = -2 + 2 * reach.log()
+    origin[yaw, :, sectors] = (torch.arange(_SECTORS) * 2 + 0.5) * 360 / RING
+    origin[log_spreads, :, sectors] = math.log(9)
+    # The viewer's own blobs start ahead, and widen to between 2° and 16°.
+    origin[log_spreads, :, own] = (reach * torch.logspace(0.3, 1.2, own_blobs)).log()
+    scale[logit], scale[log_spreads] = 2, 1
+    scale[angles, :, sectors], scale[angles, :, own] = 15, 50 * reach
+    return origin, scale
 
 
 class Crowd(Network):
@@ -124,15 +145,9 @@ class Crowd(Network):
                 update={"inputs": ("ring", "own", "heading"), "maps": MAPS}
             )
 
+        # How far a head may have got by each step, from 0 to 1.
         reach = (torch.arange(1, HORIZON_STEPS + 1) / HORIZON_STEPS)[:, None] ** 0.8
-        origin, scale = torch.zeros(2, _FIELDS, HORIZON_STEPS, _SECTORS + own_blobs)
-        sectors, own = slice(0, _SECTORS), slice(_SECTORS, None)
-        origin[0, :, sectors] = -2 + 2 * reach.log()
-        origin[1, :, sectors] = (torch.arange(_SECTORS) * 2 + 0.5) * 360 / RING
-        origin[3:, :, sectors] = math.log(9)
-        origin[3:, :, own] = (reach * torch.logspace(0.3, 1.2, own_blobs)).log()
-        scale[0], scale[3:] = 2, 1
-        scale[1:3, :, sectors], scale[1:3, :, own] = 15, 50 * reach
+        origin, scale = _blob_origins_and_scales(reach, own_blobs)
         # Degrees of a blob's pitch per radian of the present's: far turns tend to level out.
         carry = torch.tensor([30.0] * _SECTORS + [180 / math.pi] * own_blobs)
         constants = {
@@ -184,7 +199,7 @@ class Crowd(Network):
         blobs = (self.blend[steps] @ knots) * self.blob_scale[:, steps] + self.blob_origin[:, steps]
         logits, yaw, pitch, spreads = torch.split(blobs, [1, 1, 1, 2], dim=1)
         pitch = pitch + present[..., None, 2:].clamp(-1, 1).asin() * self.pitch_carry
-        fields = [logits.softmax(-1), yaw, pitch, spreads.clamp(-0.7, 3.7).exp()]
+        fields = [logits.softmax(-1), yaw, pitch, spreads.clamp(*_LOG_SPREAD_RANGE).exp()]
         return {"path": paths[:, 0], "candidates": paths[:, 1:], "mixture": torch.cat(fields, 1)}
 
     def loss(
