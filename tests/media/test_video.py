@@ -66,6 +66,19 @@ def test_any_stretch_of_steady_frames_is_that_of_a_pass_from_the_start(tmp_path,
         assert shown == list(range(first, min(stop, 40)))
 
 
+def test_a_stray_picture_past_the_stated_end_is_left_out(tmp_path):
+    path = write_media(tmp_path / "v.mp4", numbered(12), 10, options={"crf": "12", "bf": "0"})
+    video = Video(path)
+    video.duration_s = 1.0  # As a cut made without re-encoding states it.
+    assert len(list(video.steady_frames())) == video.frame_count == 10
+
+
+def test_the_picture_near_a_time_is_the_keyframe_before_it(tmp_path):
+    options = {"crf": "12", "g": "10", "sc_threshold": "0"}
+    video = Video(write_media(tmp_path / "v.mp4", numbered(30), 10, options=options))
+    assert [number_of(video.picture_near(time_s, 32)) for time_s in (0, 1.5, 99)] == [0, 10, 20]
+
+
 def test_skipping_unseen_frames_changes_no_picture(real_data):
     video = Video(real_data / "media/meeting_ambix.mp4")
     shown = {0, 6, 12, 17, 23, 29, 35}  # At 29.97 Hz, frames fall behind the steps.

@@ -1,23 +1,21 @@
 """Encoding a 360° video for where people look, as DASH and HLS that any player plays."""
 
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 from viewcast.adaptation.encodes import Encode
-from viewcast.encoding.job import EncodeJob
-from viewcast.encoding.ladder import Ladder, RungLike
+from viewcast.encoding.ladder import RungLike
 from viewcast.encoding.output_folder import OutputFolder
-from viewcast.encoding.planning import open_audience, plan_encode
-from viewcast.encoding.tasks import EncodeTask
-from viewcast.encoding.threads import run_in_threads, share_cores
-from viewcast.files import StrPath
-from viewcast.media.video import Video
+from viewcast.encoding.planning import open_audience
+from viewcast.encoding.running import OnProgress
+from viewcast.encoding.updating import EncodeOutcome, EncodeSettings, update_video
+from viewcast.errors import ViewcastError
+from viewcast.storage import Address, locate, reaching
 
 
 def encode(
-    source: StrPath,
-    output: StrPath,
+    source: Address,
+    output: Address,
     audience: Any = None,
     *,
     video: str | None = None,
@@ -31,6 +29,8 @@ def encode(
     surface: str | None = None,
     ambisonics: str | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
+    min_saving: float = 0.0,
     on_progress: Callable[[float], None] | None = None,
 ) -> Encode:
     """Encode a video with more bits where people look, and fewer elsewhere.
@@ -39,8 +39,8 @@ def encode(
     folder stays whole until the new one is complete, and a killed job resumes.
 
     Args:
-        source: The video file.
-        output: The folder to write.
+        source: The video file, or its address in a store, such as `s3://media/hall.mp4`.
+        output: The folder to write, which may be in a store too.
         audience: The video's earlier viewers: an `Audience`, a `Catalogue`, a folder that
             `viewcast audience` wrote, or anything that `read_traces` takes. With None, the encode
             favours the horizon and the front.
@@ -58,6 +58,10 @@ def encode(
         surface: Likewise "equirectangular", "cubemap", "eac" or "vr180".
         ambisonics: Read untagged sound of four or more channels as "ambix", "fuma" or "n3d".
         workers: How many cores to use. The default is all.
+        scheduler: The address of a Dask scheduler whose workers are to do the encoding. They must
+            reach the source and the output by the same paths.
+        min_saving: If only the audience has changed, keep the earlier encode unless a new one
+            should save this share of its bits.
         on_progress: Called now and then with the share that is done, from 0 to 1.
 
     Returns:
@@ -67,31 +71,48 @@ def encode(
         ViewcastError: A setting is wrong, the audience is missing or is another video's, the
             source is damaged or holds something that cannot be kept, or the disk is full.
     """
-    ladder = Ladder.checked(Video(source, projection, surface), rungs, segment_s, codec, preset)
-    video_id = Path(source).stem if video is None else str(video)
+    settings = EncodeSettings(
+        rungs=tuple(rungs or ()),
+        segment_s=segment_s,
+        codec=codec,
+        preset=preset,
+        versions=versions,
+        keep_ordinary=keep_ordinary,
+        projection=projection,
+        surface=surface,
+        ambisonics=ambisonics,
+        workers=workers,
+        scheduler=scheduler,
+        min_saving=min_saving,
+        dry_run=False,
+    )
+    if is_folder(source):
+        raise ViewcastError(f"{source} is a folder. Name a video, or call `encode_catalogue`.")
+    outcome = encode_video(
+        source, output, audience, video, settings, on_progress or (lambda _: None)
+    )
+    assert outcome.encode is not None
+    return outcome.encode
+
+
+def encode_video(
+    source: Address,
+    output: Address,
+    audience: Any,
+    video: str | None,
+    settings: EncodeSettings,
+    on_progress: OnProgress,
+) -> EncodeOutcome:
+    """`encode` with its settings gathered, which also says whether and why it encoded."""
+    location = locate(source)
+    ladder = settings.ladder_for(location)
+    video_id = location.stem if video is None else str(video)
     viewers = open_audience(audience, video_id)
-    folder = OutputFolder(output)
-    with folder.as_only_writer():
-        plan = plan_encode(ladder, folder, viewers, video_id, versions, keep_ordinary, ambisonics)
-        job = EncodeJob(plan, folder)
-        return job.published() or run_here(job, workers, on_progress or (lambda _: None))
+    with settings.connected() as cluster:
+        folder = OutputFolder(output)
+        return update_video(ladder, folder, viewers, video_id, settings, cluster, on_progress)
 
 
-def run_here(job: EncodeJob, cores: int | None, on_progress: Callable[[float], None]) -> Encode:
-    """Do what is left of a job in this process, and publish it."""
-    ladder = job.plan.ladder
-    frames_left = job.frames_left()
-    share = share_cores(ladder, tasks=round(frames_left / ladder.segment_frames), cores=cores)
-
-    def work(task: EncodeTask, on_frame: Callable[[], None]) -> None:
-        for files in task.run(share.threads, on_frame):
-            job.store(files)
-
-    def count(frames: int) -> None:
-        nonlocal frames_left
-        frames_left -= frames
-        on_progress(1 - frames_left / job.frames)
-
-    while tasks := job.tasks(share.workers):
-        run_in_threads(work, tasks, share.workers, count)
-    return job.finish()
+def is_folder(source: Address) -> bool:
+    with reaching(source):
+        return locate(source).is_dir()

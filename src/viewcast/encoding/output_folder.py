@@ -1,16 +1,15 @@
 """The folder that `encode` writes: its files, its one writer, and the order of publishing."""
 
-import os
 import re
-import shutil
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from viewcast.adaptation.encodes import INDEX, Encode, ReplacedEncode
+from viewcast.encoding.output_files import BucketFiles, LocalFiles
 from viewcast.errors import ViewcastError
-from viewcast.files import StrPath, atomic_file, locked
+from viewcast.storage import Address, locate, locked
 
 NAME_DIGITS = 12
 PROGRESS = "progress"
@@ -22,17 +21,23 @@ _KEEP_REPLACED_S = 24 * 3600
 
 
 class OutputFolder:
-    """A folder of encodes of one video. Paths inside it are relative, with forward slashes."""
+    """A folder of encodes of one video, here or in a store. It can be pickled for a worker.
 
-    def __init__(self, directory: StrPath) -> None:
-        self.directory = Path(directory)
+    Paths inside it are relative, with forward slashes.
+    """
+
+    def __init__(self, address: Address) -> None:
+        self._location = location = locate(address)
+        self._files = (
+            LocalFiles(location) if isinstance(location, Path) else BucketFiles(location, PROGRESS)
+        )
 
     def __str__(self) -> str:
-        return str(self.directory)
+        return str(self._location)
 
     @contextmanager
     def as_only_writer(self) -> Iterator[None]:
-        with locked(self.directory):
+        with locked(self._location):
             yield
 
     def current(self) -> Encode | None:
@@ -41,41 +46,25 @@ class OutputFolder:
         Raises:
             ViewcastError: The folder holds something else, which an encode might overwrite.
         """
-        if self.directory.is_file():
+        if self._files.is_a_file():
             raise ViewcastError(f"{self} is a file. Name a folder to write.")
         if (text := self.read(INDEX)) is not None:
             return Encode.parse(text, f"{self}/{INDEX}")
-        visible = [entry.name for entry in self.directory.glob("[!.]*")]
+        visible = [name for name in self._files.names() if not name.startswith(".")]
         if not all(map(_SUBFOLDER.fullmatch, visible)):
             raise ViewcastError(f"{self} already holds other files. Choose a new or empty folder.")
         return None
 
     def read(self, path: str) -> bytes | None:
-        try:
-            return (self.directory / path).read_bytes()
-        except FileNotFoundError:
-            return None
+        return self._files.read(path)
 
     def sizes(self, subfolder: str) -> dict[str, int]:
         """The bytes of every file under a subfolder, by its path from there."""
-        top = self.directory / subfolder
-        files = (path for path in top.rglob("*") if path.is_file())
-        return {path.relative_to(top).as_posix(): path.stat().st_size for path in files}
+        return self._files.sizes(subfolder)
 
     def write(self, path: str, contents: bytes) -> None:
         """Write a file that nothing published points to yet."""
-        target = self.directory / path
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with target.open("wb") as file:
-                file.write(contents)
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError as error:
-            raise ViewcastError(
-                f"Cannot write {target}: {error.strerror}. What was published is unchanged. "
-                "Put that right and run the same job again, which then resumes."
-            ) from None
+        self._files.write(path, contents)
 
     def publish(self, encode: Encode, manifests: Mapping[str, str]) -> Encode:
         """Point the top files to a finished encode, and clear what nobody can be watching."""
@@ -87,17 +76,14 @@ class OutputFolder:
         kept = [each for each in replaced if each not in expired]
         encode = encode.model_copy(update={"replaced": kept})
 
-        # All are written before any is moved in. The index, which marks the folder, goes in first.
-        with ExitStack() as stack:
-            for name, text in {**manifests, INDEX: encode.model_dump_json(indent=1)}.items():
-                stack.enter_context(atomic_file(self.directory / name)).write_bytes(text.encode())
+        # The index goes first, as it marks the folder as ours.
+        top_files = {INDEX: encode.model_dump_json(indent=1), **manifests}
+        self._files.replace_in_order({name: text.encode() for name, text in top_files.items()})
 
-        self._remove(f"{encode.folder}/{PROGRESS}")
-        unfinished = [path.parent.name for path in self.directory.glob(f"*/{PROGRESS}")]
-        for name in {*unfinished, *(each.folder for each in expired)}:
-            if _SUBFOLDER.fullmatch(name) and name not in (each.folder for each in kept):
-                self._remove(name)
+        self._files.remove(f"{encode.folder}/{PROGRESS}")
+        in_use = {encode.folder, *(each.folder for each in kept)}
+        for name in filter(_SUBFOLDER.fullmatch, set(self._files.names()) - in_use):
+            has_expired = any(each.folder == name for each in expired)
+            if has_expired or PROGRESS in self._files.names(name):
+                self._files.remove(name)
         return encode
-
-    def _remove(self, subfolder: str) -> None:
-        shutil.rmtree(self.directory / subfolder, ignore_errors=True)

@@ -15,11 +15,11 @@ from viewcast.media.extraction import AnalysisSettings, extract
 from viewcast.media.listing import media_files
 from viewcast.media.progress import progress_bar
 from viewcast.media.workers import (
+    Cluster,
     Failure,
     check_workers,
     core_count,
     run_here,
-    run_on_cluster,
     run_on_processes,
 )
 
@@ -168,7 +168,8 @@ def _run_all(
     if not jobs:
         return
     if scheduler:
-        yield from run_on_cluster(partial(_extract, settings, 1), jobs, scheduler)
+        with closing(Cluster(scheduler)) as cluster:
+            yield from cluster.run(partial(_extract, settings, 1), jobs)
         return
     # A model that cannot be loaded is one error, and not one for each file.
     settings.method()

@@ -1,8 +1,9 @@
 """MP4 boxes, for the few that FFmpeg's muxer cannot write through PyAV."""
 
-import mmap
+import io
 import struct
 from collections.abc import Iterator, Sequence
+from typing import IO
 
 HEADER_BYTES = 8
 TRACK = (b"moov", b"trak")
@@ -23,14 +24,21 @@ def full_box(name: bytes, *parts: bytes) -> bytes:
 
 
 def boxes_in(
-    data: bytes | mmap.mmap, start: int = 0, stop: int | None = None
+    data: bytes, start: int = 0, stop: int | None = None
 ) -> Iterator[tuple[bytes, int, int]]:
     """The name, start and stated end of each box in a run of them."""
-    stop = len(data) if stop is None else min(stop, len(data))
+    return boxes_in_file(
+        io.BytesIO(data), start, len(data) if stop is None else min(stop, len(data))
+    )
+
+
+def boxes_in_file(file: IO[bytes], start: int, stop: int) -> Iterator[tuple[bytes, int, int]]:
+    """As `boxes_in`, reading only the boxes' headers."""
     while start + HEADER_BYTES <= stop:
-        size, name = struct.unpack_from(">I4s", data, start)
+        file.seek(start)
+        size, name = struct.unpack(">I4s", file.read(HEADER_BYTES))
         if size == 1:  # The size follows, in 64 bits.
-            size = int.from_bytes(data[start + HEADER_BYTES : start + 2 * HEADER_BYTES])
+            size = int.from_bytes(file.read(8))
         end = start + size if size >= HEADER_BYTES else stop
         yield name, start, end
         start = end

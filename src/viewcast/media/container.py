@@ -1,18 +1,19 @@
 """Opening media files, and telling a whole one from one that was cut short."""
 
-import mmap
+import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import av
 from av.container import InputContainer
 from av.stream import Discard, Stream
 
 from viewcast.errors import ViewcastError
-from viewcast.media.boxes import boxes_in
+from viewcast.media.boxes import boxes_in_file
+from viewcast.storage import Location, reaching
 
 Packet: TypeAlias = "av.Packet[Any]"
 
@@ -20,6 +21,11 @@ _MATROSKA_MAGIC = b"\x1a\x45\xdf\xa3"
 _MATROSKA_CLUSTER = b"\x1f\x43\xb6\x75"
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 _OGG_LAST_PAGE = 4
+_OGG_PAGE_BYTES = 1 << 16
+_OPENING_BYTES = 256
+_MAX_MATROSKA_HEADER_BYTES = 2 << 20
+_REMOTE_BLOCK_BYTES = 2 << 20
+"""A store is read in ranges, so that a worker fetches little but its own part of a video."""
 _MISSING_END_S = 0.1
 # Cameras write titles that are not UTF-8. PyAV 18 must be told to bear them, and 19 always does.
 _LENIENT_TEXT: dict[str, Any] = (
@@ -27,61 +33,88 @@ _LENIENT_TEXT: dict[str, Any] = (
 )
 
 
-def _truncated(path: Path, evidence: str) -> ViewcastError:
+def _truncated(path: Location, evidence: str) -> ViewcastError:
     return ViewcastError(f"{path} is truncated: {evidence}. Copy or download it again.")
 
 
-def _stated_size(data: mmap.mmap) -> int:
+def _read_at(file: IO[bytes], start: int, size: int) -> bytes:
+    file.seek(start)
+    return file.read(size)
+
+
+def _stated_size(file: IO[bytes], opening: bytes, real_size: int) -> int:
     """The least size that a Matroska, RIFF or Ogg file's own structure implies, or else 0."""
-    if data[:4] == _MATROSKA_MAGIC and (at := data.find(_MATROSKA_SEGMENT, 0, 256) + 4) > 4:
-        width = 9 - int.from_bytes(data[at : at + 1]).bit_length()
+    if opening[:4] == _MATROSKA_MAGIC and _MATROSKA_SEGMENT in opening:
+        at = opening.index(_MATROSKA_SEGMENT) + len(_MATROSKA_SEGMENT)
+        # The leading zeros of an EBML number give its width, and all ones mean "unknown".
+        width = 9 - int.from_bytes(opening[at : at + 1]).bit_length()
         unknown = 2 ** (7 * width) - 1
-        size = int.from_bytes(data[at : at + width]) & unknown
+        size = int.from_bytes(opening[at : at + width]) & unknown
         return 0 if size == unknown else at + width + size
-    if data[:4] == b"RIFF":
+    if opening[:4] == b"RIFF":
         # A file that was written to a pipe states the largest size instead of its own.
-        size = int.from_bytes(data[4:8], "little")
+        size = int.from_bytes(opening[4:8], "little")
         return size if size < 0x7FFF0000 else 0
-    if data[:4] == b"OggS":
-        at = data.rfind(b"OggS\x00")
-        if not int.from_bytes(data[at + 5 : at + 6]) & _OGG_LAST_PAGE:
-            return len(data) + 1
+    if opening[:4] == b"OggS":
+        ending = _read_at(file, max(real_size - _OGG_PAGE_BYTES, 0), _OGG_PAGE_BYTES)
+        _, _, last_page = ending.rpartition(b"OggS\x00")
+        if not int.from_bytes(last_page[:1]) & _OGG_LAST_PAGE:
+            return real_size + 1
     return 0
 
 
-def read_header(path: Path) -> bytes:
+def read_header(path: Location) -> bytes:
     """Check that a file is whole. For MP4 and Matroska, give its description of the tracks."""
-    if not path.is_file():
-        raise ViewcastError(f"{path} is not a file. Check the path.")
-    if path.stat().st_size == 0:
+    with reaching(path):
+        if not path.is_file():
+            raise ViewcastError(f"{path} is not a file. Check the path.")
+        with _open_file(path, block_bytes=_OPENING_BYTES) as file:
+            return _checked_header(path, file)
+
+
+def _checked_header(path: Location, file: IO[bytes]) -> bytes:
+    size = file.seek(0, io.SEEK_END)
+    if size == 0:
         raise _truncated(path, "it is empty")
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        is_mp4 = data[4:8] == b"ftyp"
-        boxes = {name: (start, end) for name, start, end in boxes_in(data)} if is_mp4 else {}
-        ends = [end for name, (_, end) in boxes.items() if name in (b"moov", b"moof", b"mdat")]
-        if max(ends, default=_stated_size(data)) > len(data):
-            raise _truncated(path, f"it breaks off after {len(data):,} bytes")
-        if data[:4] == _MATROSKA_MAGIC:
-            return data[: max(data.find(_MATROSKA_CLUSTER), 0)]
-        return data[slice(*boxes.get(b"moov", (0, 0)))]
+    opening = _read_at(file, 0, _OPENING_BYTES)
+    is_mp4 = opening[4:8] == b"ftyp"
+    boxes = {name: span for name, *span in boxes_in_file(file, 0, size)} if is_mp4 else {}
+    ends = [end for name, (_, end) in boxes.items() if name in (b"moov", b"moof", b"mdat")]
+    if max(ends, default=_stated_size(file, opening, size)) > size:
+        raise _truncated(path, f"it breaks off after {size:,} bytes")
+    if opening[:4] == _MATROSKA_MAGIC:
+        return _read_at(file, 0, _MAX_MATROSKA_HEADER_BYTES).partition(_MATROSKA_CLUSTER)[0]
+    start, end = boxes.get(b"moov", (0, 0))
+    return _read_at(file, start, end - start)
+
+
+def _open_file(path: Location, block_bytes: int) -> IO[bytes]:
+    if isinstance(path, Path):
+        return path.open("rb")
+    file: IO[bytes] = path.fs.open(path.path, "rb", block_size=block_bytes)
+    return file
 
 
 @contextmanager
-def open_media(path: Path, pictures: bool = True) -> Iterator[InputContainer]:
-    """Open a local file. FFmpeg's errors, while it is open, become one clear line.
+def open_media(path: Location, pictures: bool = True) -> Iterator[InputContainer]:
+    """Open a file, here or in a store. FFmpeg's errors, while it is open, become one clear line.
 
     Without `pictures`, FFmpeg is spared decoding one in order to describe the video.
     """
     options = {} if pictures else {"skip_frame": "all"}
-    try:
+    with reaching(path), ExitStack() as stack:
         # An absolute path cannot be taken for one of FFmpeg's protocols.
-        with av.open(str(path.absolute()), options=options, **_LENIENT_TEXT) as container:
-            yield container
-    except av.FFmpegError as error:
-        raise ViewcastError(
-            f"{path} cannot be decoded ({error.strerror}). It is truncated, damaged or not a "
-            "media file: check that it plays to its end."
-        ) from error
+        source: str | IO[bytes] = str(path.absolute())
+        if not isinstance(path, Path):
+            source = stack.enter_context(_open_file(path, _REMOTE_BLOCK_BYTES))
+        try:
+            with av.open(source, "r", options=options, **_LENIENT_TEXT) as container:
+                yield container
+        except av.FFmpegError as error:
+            raise ViewcastError(
+                f"{path} cannot be decoded ({error.strerror}). It is truncated, damaged or not a "
+                "media file: check that it plays to its end."
+            ) from error
 
 
 def as_fraction(ratio: Any) -> Fraction:
@@ -94,7 +127,7 @@ def start_s(container: InputContainer) -> float:
     return max(container.start_time or 0, 0) / av.time_base
 
 
-def read_packets(path: Path, container: InputContainer, stream: Stream) -> Iterator[Packet]:
+def read_packets(path: Location, container: InputContainer, stream: Stream) -> Iterator[Packet]:
     """The stream's packets, the last of which flushes its decoder. A missing end is an error."""
     for other in container.streams:
         if other.index != stream.index:

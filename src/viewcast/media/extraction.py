@@ -24,6 +24,7 @@ from viewcast.media.saliency.method import CLIP_STEPS, SaliencyMethod
 from viewcast.media.saliency.motion import MotionSaliency
 from viewcast.media.sound import SoundField, find_sound_field, step_covariances
 from viewcast.media.video import NoVideoError, Video
+from viewcast.storage import Location
 
 _AUDIO_CHUNK_STEPS = 100
 _MAX_FRAME_ROWS = 1024
@@ -77,7 +78,7 @@ class AnalysisSettings:
         return [_stamp(file) for folder in folders for file in sorted(folder.glob("*.safetensors"))]
 
 
-def _name(path: Path) -> str:
+def _name(path: Location) -> str:
     """A file's name may hold bytes that JSON cannot."""
     return path.name.encode(errors="replace").decode()
 

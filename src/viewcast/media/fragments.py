@@ -45,8 +45,14 @@ class _Codec(NamedTuple):
 
 
 # `stitchable` keeps x264's headers alike whatever the pictures, and `info=0` drops x265's note.
+# Without `cpu-independent`, x264 on AVX-512 gives other bytes from run to run at some sizes.
 _CODECS = {
-    "h264": _Codec("libx264", b"avc1", "x264-params", {"stitchable": "1", "scenecut": "0"}),
+    "h264": _Codec(
+        "libx264",
+        b"avc1",
+        "x264-params",
+        {"stitchable": "1", "scenecut": "0", "cpu-independent": "1"},
+    ),
     "hevc": _Codec(
         "libx265",
         b"hvc1",

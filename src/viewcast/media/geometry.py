@@ -1,7 +1,6 @@
 """How a frame holds the sphere and the eyes, and how that is decided from tags, shape and words."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from viewcast.errors import ViewcastError, check_choice, option
 
@@ -18,7 +17,12 @@ PROJECTIONS = (*LAYOUTS, *RIGHT_EYE_FIRST, *SURFACES)
 EYES_ACROSS_AND_DOWN = {"mono": (1, 1), "top-bottom": (1, 2), "side-by-side": (2, 1)}
 
 # One eye's usual width over its height. YouTube stretches EAC's 3 × 2 faces to 16:9.
-_EYE_SHAPES = {"equirectangular": [2], "cubemap": [3 / 2], "eac": [3 / 2, 16 / 9], "vr180": [1]}
+_EYE_SHAPES: dict[str, list[float]] = {
+    "equirectangular": [2],
+    "cubemap": [3 / 2],
+    "eac": [3 / 2, 16 / 9],
+    "vr180": [1],
+}
 _SHAPE_TOLERANCE = 0.03
 
 
@@ -95,7 +99,7 @@ def split_projection(projection: str | None, surface: str | None) -> tuple[str |
 
 
 def choose_geometry(
-    path: Path,
+    path: object,
     tags: SphericalTags,
     frame_shape: float,
     projection: str | None,
@@ -145,7 +149,7 @@ def _fits(frame_shape: float, layout: str, surface: str) -> bool:
     return any(abs(eye_shape / usual - 1) <= _SHAPE_TOLERANCE for usual in _EYE_SHAPES[surface])
 
 
-def _layout_by_shape(path: Path, frame_shape: float, surface: str | None) -> str:
+def _layout_by_shape(path: object, frame_shape: float, surface: str | None) -> str:
     if surface is None:
         if not _fits(frame_shape, "mono", "equirectangular"):
             raise _ambiguous(path, frame_shape)
@@ -160,7 +164,7 @@ def _layout_by_shape(path: Path, frame_shape: float, surface: str | None) -> str
     )
 
 
-def _ambiguous(path: Path, frame_shape: float) -> ViewcastError:
+def _ambiguous(path: object, frame_shape: float) -> ViewcastError:
     return ViewcastError(
         f"{path} has no spherical tags, and its shape of {frame_shape:.2f}:1 is not the 2:1 of one "
         f"sphere. If it is equirectangular, give {option('projection', 'mono')}, top-bottom or "

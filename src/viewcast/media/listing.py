@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 
 from viewcast.errors import ViewcastError
 from viewcast.files import StrPath, as_list
+from viewcast.storage import Location, reaching
 
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg"),
@@ -27,9 +28,7 @@ def media_files(media: StrPath | Iterable[StrPath]) -> list[Path]:
     paths: list[Path] = []
     for path in map(Path, as_list(media)):
         if path.is_dir():
-            entries = [entry for entry in sorted(path.iterdir()) if not _goes_with_video(entry)]
-            names = [entry.name + "/" * entry.is_dir() for entry in entries]
-            paths += [(path / name).absolute() for name in videos_among(names, path)]
+            paths += [(path / name).absolute() for name in videos_in(path)]
         else:
             paths.append(path.absolute())
     if not paths:
@@ -40,17 +39,24 @@ def media_files(media: StrPath | Iterable[StrPath]) -> list[Path]:
     return [path for path in dict.fromkeys(paths) if path not in accompanying]
 
 
-def videos_among(names: Sequence[str], folder: object) -> list[str]:
-    """The videos in a folder's listing, in which subfolders end in "/". It warns of the rest."""
-    visible = [name for name in names if not name.startswith(".")]
-    if others := [name for name in visible if not _is_video(name)]:
+def videos_in(folder: Location) -> list[str]:
+    """The names of a folder's video files. A warning names what else it holds."""
+    names = sorted(name for name in _listing(folder) if not name.startswith("."))
+    videos = [name for name in names if _has_suffix(name, VIDEO_SUFFIXES)]
+    stems = {PurePath(name).stem for name in videos}
+    sounds = [n for n in names if _has_suffix(n, SOUND_SUFFIXES) and PurePath(n).stem in stems]
+    if others := sorted(set(names).difference(videos, sounds)):
         unnamed = len(others) - _MOST_NAMED
         logger.warning(
             "Left out of %s, as they are not video files by their names: %s%s. To include one, "
             "name it.",
-            *(folder, ", ".join(others[:_MOST_NAMED]), f" and {unnamed} more" * (unnamed > 0)),
+            *(
+                folder,
+                ", ".join(others[:_MOST_NAMED]),
+                f" and {unnamed} more" if unnamed > 0 else "",
+            ),
         )
-    return list(filter(_is_video, visible))
+    return videos
 
 
 def no_video_found() -> ViewcastError:
@@ -61,17 +67,21 @@ def no_video_found() -> ViewcastError:
 
 def sounds_beside(video: Path) -> list[Path]:
     """Sound files with the video's stem, such as the .wav that an ambisonic recorder wrote."""
-    return _files_beside(video, SOUND_SUFFIXES)
+    either_case = (case for suffix in SOUND_SUFFIXES for case in (suffix, suffix.upper()))
+    files = map(video.with_suffix, either_case)
+    return [file for file in files if file != video and file.is_file()]
 
 
-def _is_video(name: str) -> bool:
-    return not name.endswith("/") and PurePath(name).suffix.lower() in VIDEO_SUFFIXES
+def _listing(folder: Location) -> list[str]:
+    """The names in a folder. Those of subfolders end in a slash."""
+    if isinstance(folder, Path):
+        return [f"{entry.name}/" if entry.is_dir() else entry.name for entry in folder.iterdir()]
+    with reaching(folder):
+        entries = folder.fs.ls(folder.path, detail=True)
+    # A console marks a folder with an empty object of the folder's own name.
+    inside = [entry for entry in entries if entry["name"].strip("/") != folder.path.strip("/")]
+    return [PurePath(e["name"]).name + ("/" if e["type"] == "directory" else "") for e in inside]
 
 
-def _goes_with_video(path: Path) -> bool:
-    return path.suffix.lower() in SOUND_SUFFIXES and bool(_files_beside(path, VIDEO_SUFFIXES))
-
-
-def _files_beside(path: Path, suffixes: Sequence[str]) -> list[Path]:
-    either_case = (case for suffix in suffixes for case in (suffix, suffix.upper()))
-    return [file for file in map(path.with_suffix, either_case) if file != path and file.is_file()]
+def _has_suffix(name: str, suffixes: Sequence[str]) -> bool:
+    return not name.endswith("/") and PurePath(name).suffix.lower() in suffixes

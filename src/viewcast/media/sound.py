@@ -6,7 +6,6 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 
 import av
 import numpy as np
@@ -16,6 +15,7 @@ from viewcast.media.ambisonics import FIRST_ORDER_CHANNELS
 from viewcast.media.boxes import HEADER_BYTES, box, boxes_in
 from viewcast.media.container import open_media, read_header, read_packets, start_s
 from viewcast.sphere.directions import Floats
+from viewcast.storage import Location
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, RATE_HZ
 
 # Google's Spatial Audio box: version, type, order, channel order, normalisation, channel count.
@@ -33,7 +33,7 @@ class SoundField:
     `channels` says which channel holds each component, and then any head-locked left and right.
     """
 
-    path: Path
+    path: Location
     index: int
     convention: str
     channels: tuple[int, ...]
@@ -88,7 +88,7 @@ def is_tagged_ambisonic(header: bytes, stream: av.AudioStream) -> bool:
 
 
 def sound_field_of(
-    path: Path, header: bytes, stream: av.AudioStream, convention: str | None
+    path: Location, header: bytes, stream: av.AudioStream, convention: str | None
 ) -> SoundField | str:
     """The stream as ambisonics, or else the reason why it is not. `convention` overrides tags."""
     count, layout = stream.codec_context.channels, stream.codec_context.layout.name
@@ -117,7 +117,7 @@ def sound_field_of(
     return SoundField(path, stream.index, convention, channels)
 
 
-def find_sound_field(path: Path, convention: str | None) -> SoundField | str:
+def find_sound_field(path: Location, convention: str | None) -> SoundField | str:
     """The file's best ambisonic track, or else the reason why it has none."""
     header = read_header(path)
     with open_media(path, pictures=False) as container:
@@ -131,7 +131,7 @@ def find_sound_field(path: Path, convention: str | None) -> SoundField | str:
         return sound_field_of(path, header, stream, convention)
 
 
-def sample_blocks(path: Path, index: int) -> Iterator[tuple[float, int, Floats]]:
+def sample_blocks(path: Location, index: int) -> Iterator[tuple[float, int, Floats]]:
     """Unbroken runs of a stream's sound: media time, sample rate and (samples, channels) values."""
     with open_media(path) as container:
         stream = container.streams[index]
@@ -161,7 +161,7 @@ def sample_blocks(path: Path, index: int) -> Iterator[tuple[float, int, Floats]]
             yield begin_s, rate, _joined(path, parts, begin_s)
 
 
-def _joined(path: Path, parts: list[Floats], begin_s: float) -> Floats:
+def _joined(path: Location, parts: list[Floats], begin_s: float) -> Floats:
     block = np.concatenate(parts)
     if not np.isfinite(block).all():
         raise ViewcastError(f"{path} has damaged samples near {begin_s:.1f} s. Export it again.")

@@ -66,7 +66,7 @@ def sound_segments(
         ViewcastError: The sound is truncated or damaged.
     """
     duration_s = video.frame_count / video.frame_rate
-    last_segment = max(math.ceil(round(duration_s / segment_s, 6)) - 1, 0)
+    last_segment = max(math.ceil(round(float(duration_s / segment_s), 6)) - 1, 0)
     needed_s = max(last_segment * segment_s, duration_s - _MAX_SHORTFALL_S)
 
     def segment_of(packet: _Coded) -> int:

@@ -72,7 +72,8 @@ def sound_tracks(video: Video, ambisonics: str | None = None) -> list[SoundTrack
         ViewcastError: A track cannot be kept.
     """
     check_choice("ambisonics", ambisonics, CONVENTIONS)
-    header, tracks = read_header(video.path), []
+    header = read_header(video.path)
+    tracks: list[SoundTrack] = []
     with open_media(video.path, pictures=False) as container:
         numbered = list(enumerate(container.streams.audio))
         numbered.sort(key=lambda entry: not entry[1].disposition & Disposition.default)

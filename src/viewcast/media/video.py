@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from fractions import Fraction
 from functools import cached_property
 from itertools import chain, repeat
-from pathlib import Path
 from typing import Any
 
 import av
@@ -16,7 +15,6 @@ from av.filter import Graph
 from av.stream import Disposition
 
 from viewcast.errors import ViewcastError, option
-from viewcast.files import StrPath
 from viewcast.media.colour import ColourTags, Hdr10
 from viewcast.media.container import (
     Packet,
@@ -30,6 +28,7 @@ from viewcast.media.content import Pictures
 from viewcast.media.conversion import Converter, add_chain, add_source, bit_depth
 from viewcast.media.geometry import choose_geometry
 from viewcast.media.tags import read_tags
+from viewcast.storage import Address, Location, locate
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, RATE_HZ, REPLAY_JUMP_S
 
 MAX_FRAME_RATE = 120
@@ -52,7 +51,7 @@ class NoVideoError(ViewcastError):
     """The file opens, but holds no moving picture."""
 
 
-def _video_stream(path: Path, container: InputContainer) -> av.VideoStream:
+def _video_stream(path: Location, container: InputContainer) -> av.VideoStream:
     moving = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
     if not moving:
         raise NoVideoError(
@@ -77,7 +76,7 @@ class Video:
     """A 360° video file. It holds nothing open, and can be pickled.
 
     Args:
-        path: The file.
+        path: The file, or an address such as `s3://bucket/key`, which is read in ranges.
         projection: How the eyes are laid out: "mono", "top-bottom", "side-by-side", or with the
             right eye first, "bottom-top" or "right-left". A surface's name is taken too. By
             default the file's tags or its shape decide.
@@ -99,13 +98,13 @@ class Video:
 
     def __init__(
         self,
-        path: StrPath,
+        path: Address,
         projection: str | None = None,
         surface: str | None = None,
         *,
         threads: int = 0,
     ) -> None:
-        self.path = Path(path)
+        self.path = locate(path)
         self.threads = threads
         self._picture_converters: dict[int, Converter] = {}
         header = read_header(self.path)
@@ -132,11 +131,12 @@ class Video:
     def _read_clock(
         self, container: InputContainer, stream: av.VideoStream, first: av.VideoFrame
     ) -> None:
-        # AVI has no display times, and those that FFmpeg makes up may start a frame late.
-        made_up = container.format.name == "avi" and first.pts is not None
-        self.origin_s: float = first.time if made_up else start_s(container)
+        self.origin_s = start_s(container)
         """The file's own timestamp at media time 0."""
-        self._first_frame_s = 0.0 if first.pts is None else first.time - self.origin_s
+        # AVI has no display times, and those that FFmpeg makes up may start a frame late.
+        if container.format.name == "avi" and first.time is not None:
+            self.origin_s = first.time
+        self._first_frame_s = 0.0 if first.time is None else first.time - self.origin_s
         self._timed = container.format.name.startswith(_TIMED_FORMATS)
         self.frame_rate = _steady_rate(stream)
         self.duration_s = (container.duration or 0) / av.time_base
@@ -317,7 +317,7 @@ class Video:
         last_s = -interval_s
         for frame in frames:
             # A bare stream, outside any container, has no timestamps.
-            time_s = last_s + interval_s if frame.pts is None else frame.time - self.origin_s
+            time_s = last_s + interval_s if frame.time is None else frame.time - self.origin_s
             if frame.is_corrupt or not last_s - REPLAY_JUMP_S < time_s < MAX_MEDIA_TIME_S:
                 fault = "a damaged picture" if frame.is_corrupt else f"a jump to {time_s:.1f} s"
                 raise ViewcastError(

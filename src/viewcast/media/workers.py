@@ -1,6 +1,6 @@
 """Running many jobs here, on local processes or on a Dask cluster, so that one fault ends one job.
 
-Each function takes jobs lazily, a few at a time, and yields `(job, result)` as they end. The
+Each way takes jobs lazily, a few at a time, and yields `(job, result)` as they end. The
 result of a job that raised an error, or that kept killing its worker, is a `Failure`.
 """
 
@@ -8,14 +8,14 @@ import _thread
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from viewcast.errors import (
     ViewcastError,
@@ -32,6 +32,8 @@ Result = TypeVar("Result")
 _CONNECT_TIMEOUT_S = 10
 _JOBS_PER_THREAD = 2
 """One runs and one waits, so that a worker never idles while its last result is stored."""
+_LOOK_AGAIN_S = 1.0
+"""While no job ends, this is how soon new workers get jobs, and a lost scheduler is noticed."""
 _CLEAN_UP_S = 2.0
 
 _orphaned = threading.Event()
@@ -46,6 +48,9 @@ class Failure:
 
     def message(self, place: object) -> str:
         return self.cause if self.names_its_place else f"{place}: {self.cause}"
+
+
+Results: TypeAlias = Generator[tuple[Job, Result | Failure], None, None]
 
 
 def core_count() -> int:
@@ -70,16 +75,14 @@ def attempt(function: Callable[[Job], Result], job: Job) -> Result | Failure:
         return Failure(f"{type(error).__name__}: {error}")
 
 
-def run_here(
-    function: Callable[[Job], Result], jobs: Iterable[Job]
-) -> Iterator[tuple[Job, Result | Failure]]:
+def run_here(function: Callable[[Job], Result], jobs: Iterable[Job]) -> Results[Job, Result]:
     """Run the jobs one after the other in this thread."""
     return ((job, attempt(function, job)) for job in jobs)
 
 
 def run_on_processes(
     function: Callable[[Job], Result], jobs: Iterable[Job], processes: int
-) -> Iterator[tuple[Job, Result | Failure]]:
+) -> Results[Job, Result]:
     """Run the jobs on local processes, which end when this one does, even if it is killed."""
     remaining = iter(jobs)
     while True:
@@ -98,37 +101,46 @@ def run_on_processes(
                 yield suspect, _result_of(_submit(pool, function, suspect))
 
 
-def run_on_cluster(
-    function: Callable[[Job], Result], jobs: Iterable[Job], scheduler: str
-) -> Iterator[tuple[Job, Result | Failure]]:
-    """Run the jobs on a Dask cluster, which gives a lost worker's jobs to another.
+class Cluster:
+    """A connection to a Dask cluster, which several threads may share. Close it after use.
+
+    The cluster gives a lost worker's jobs to another worker.
 
     Raises:
-        ViewcastError: No scheduler answers at the address, or it went away.
+        ViewcastError: No scheduler answers at the address, or later it goes away.
     """
-    require_extra("cluster", option("scheduler"))
-    from distributed import Client
 
-    with ExitStack() as stack:
+    def __init__(self, scheduler: str) -> None:
+        require_extra("cluster", option("scheduler"))
+        from distributed import Client
+
+        self._address = scheduler
         try:
-            client: Any = Client(scheduler, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)  # type: ignore[no-untyped-call]
+            self._client: Any = Client(scheduler, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)  # type: ignore[no-untyped-call]
         except (OSError, ValueError) as error:
             raise ViewcastError(
                 f"No Dask scheduler answers at {scheduler}. Check the address, as in "
                 "tcp://host:8786."
             ) from error
-        stack.enter_context(client)
 
-        def threads() -> int:
-            try:
-                return max(sum(client.nthreads().values()), 1)
-            except (OSError, AttributeError) as error:  # A closed client has no `scheduler`.
-                raise ViewcastError(
-                    f"The Dask scheduler at {scheduler} went away. Run the job again to resume it."
-                ) from error
+    def close(self) -> None:
+        """Disconnect, which drops the jobs that have not started and ends every `run`."""
+        self._client.close()
 
-        executor = client.get_executor(pure=False)
-        for job, future in _submit_lazily(executor, function, iter(jobs), threads):
+    def threads(self) -> int:
+        """How many jobs can run at once, as workers come and go. It is at least 1."""
+        try:
+            if self._client.status == "running":
+                return max(sum(self._client.nthreads().values()), 1)
+        except OSError:
+            pass
+        raise ViewcastError(
+            f"The Dask scheduler at {self._address} went away. Run the job again to resume it."
+        )
+
+    def run(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Results[Job, Result]:
+        executor = self._client.get_executor(pure=False)
+        for job, future in _submit_lazily(executor, function, iter(jobs), self.threads):
             yield job, _result_of(future)
 
 
@@ -147,7 +159,7 @@ def _submit_lazily(
             running[_submit(executor, function, job)] = job
         if not running:
             return
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
+        for future in wait(running, _LOOK_AGAIN_S, FIRST_COMPLETED).done:
             is_broken |= not future.cancelled() and isinstance(future.exception(), BrokenExecutor)
             yield running.pop(future), future
 

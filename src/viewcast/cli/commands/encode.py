@@ -1,7 +1,9 @@
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.filesize import decimal
 
 from viewcast.cli.encode_options import (
     Codec,
@@ -13,18 +15,35 @@ from viewcast.cli.encode_options import (
     VersionsOption,
     VideoIdOption,
 )
-from viewcast.cli.media_options import AmbisonicsOption, ProjectionOption, SurfaceOption
-from viewcast.cli.options import AudienceOption, FolderOption
+from viewcast.cli.media_options import (
+    AmbisonicsOption,
+    ProjectionOption,
+    SchedulerOption,
+    SurfaceOption,
+)
+from viewcast.cli.options import AudienceOption
 from viewcast.cli.output import echo, print_table
 from viewcast.cli.progress import progress_shown
+from viewcast.errors import ViewcastError
 
 if TYPE_CHECKING:
     from viewcast.adaptation.encodes import Encode
+    from viewcast.encoding.updating import EncodeOutcome
 
 
 def encode(
-    source: Annotated[Path, typer.Argument(metavar="VIDEO", help="A 360° or VR180 video.")],
-    output: FolderOption,
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="VIDEO", help="A 360° or VR180 video, or a folder of them. It may be on s3://."
+        ),
+    ],
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output", "-o", metavar="PATH", help="The folder to write. It may be on s3://."
+        ),
+    ],
     audience: AudienceOption = None,
     video: VideoIdOption = None,
     rung: RungsOption = None,
@@ -42,36 +61,105 @@ def encode(
     surface: SurfaceOption = None,
     ambisonics: AmbisonicsOption = None,
     workers: CoresOption = None,
+    scheduler: SchedulerOption = None,
+    min_saving: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help="Encode again for a changed audience only to save this share of the bits. "
+            "Default: 0.02 for a folder, and 0 for one video.",
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool,
+        typer.Option(
+            "--dry-run", help="Write nothing. List what is due, by the bytes to be saved."
+        ),
+    ] = False,
 ) -> None:
     """Encode a video for where people look, as DASH and HLS."""
-    from viewcast.encoding import encoder
+    from viewcast.encoding.catalogue import DEFAULT_MIN_SAVING, by_bytes_saved, encode_videos
+    from viewcast.encoding.encoder import encode_video, is_folder
+    from viewcast.encoding.updating import EncodeSettings
 
-    with progress_shown("Encoding") as show:
-        result = encoder.encode(
-            source,
-            output,
-            audience,
-            video=video,
-            rungs=rung,
-            segment_s=segment,
-            codec=codec.value,
-            preset=preset,
-            versions=versions,
-            keep_ordinary=keep_ordinary,
-            projection=projection and projection.value,
-            surface=surface and surface.value,
-            ambisonics=ambisonics and ambisonics.value,
-            workers=workers,
-            on_progress=show,
-        )
-    print_encode(result, output)
+    is_catalogue = is_folder(source)
+    if is_catalogue and video is not None:
+        raise ViewcastError("--video goes with one video. In a folder, name each file by its id.")
+    if min_saving is None:
+        min_saving = DEFAULT_MIN_SAVING if is_catalogue else 0
+    settings = EncodeSettings(
+        rungs=tuple(rung or ()),
+        segment_s=segment,
+        codec=codec.value,
+        preset=preset,
+        versions=versions,
+        keep_ordinary=keep_ordinary,
+        projection=projection.value if projection else None,
+        surface=surface.value if surface else None,
+        ambisonics=ambisonics.value if ambisonics else None,
+        workers=workers,
+        scheduler=scheduler,
+        min_saving=min_saving,
+        dry_run=dry_run,
+    )
+    with progress_shown("Checking" if dry_run else "Encoding") as show:
+        if is_catalogue:
+            outcomes = _told_as_they_end(
+                encode_videos(source, output, audience, settings, show), dry_run
+            )
+        else:
+            outcomes = [encode_video(source, output, audience, video, settings, show)]
+
+    if dry_run:
+        _print_dry_run(by_bytes_saved(outcomes))
+    if is_catalogue:
+        counts = Counter(outcome.status for outcome in outcomes)
+        echo(", ".join(f"{count} {status}" for status, count in sorted(counts.items())))
+        raise typer.Exit(1 if counts["failed"] else 0)
+    if not dry_run and (result := outcomes[0].encode):
+        print_encode(result, outcomes[0])
 
 
-def print_encode(result: "Encode", output: Path) -> None:
-    from viewcast.adaptation.encodes import DASH_MANIFEST, HLS_MANIFEST
+def _told_as_they_end(
+    ending: Iterable["EncodeOutcome"], only_failures: bool
+) -> list["EncodeOutcome"]:
+    outcomes = []
+    for outcome in ending:
+        outcomes.append(outcome)
+        if outcome.status == "failed":
+            echo(f"viewcast: {outcome.message}", err=True)
+        elif outcome.encode and not only_failures:
+            guide = _guide(outcome.encode)
+            echo(f"{outcome.output}: {outcome.status}, as {outcome.message} (encoded by {guide})")
+    return outcomes
 
+
+def _print_dry_run(outcomes: list["EncodeOutcome"]) -> None:
+    rows = []
+    for outcome in outcomes:
+        share, saved_bytes = outcome.expected_saving, outcome.expected_bytes_saved
+        figures = ["", ""]
+        if share is not None and saved_bytes is not None:
+            figures = [f"{share:.1%}", decimal(max(saved_bytes, 0))]
+        if outcome.status == "due" or share is not None:
+            rows.append([outcome.video, *figures, outcome.status, outcome.message])
+    if rows:
+        header = ["video", "expected saving", "in bytes", "status", "reason"]
+        print_table("Dry run: nothing was written", header, rows)
+        echo("The bytes are for as many viewings as the audience holds, at the top rung.")
+    else:
+        echo("Dry run: no video is due.")
+
+
+def _guide(result: "Encode") -> str:
     viewers = result.audience_viewers
-    guide = f"{viewers} earlier viewers" if viewers else "the habit of facing the horizon and front"
+    return f"{viewers} earlier viewers" if viewers else "the habit of facing the horizon and front"
+
+
+def print_encode(result: "Encode", outcome: "EncodeOutcome") -> None:
+    from viewcast.adaptation.encodes import DASH_MANIFEST, HLS_MANIFEST
+    from viewcast.storage import is_remote
+
     header = ["rung", "frame", "mean kbit/s", "peak kbit/s"]
     rows = [
         [r.name, f"{r.frame_width}×{r.frame_height}", _kbps(r.mean_bps), _kbps(r.peak_bps)]
@@ -81,12 +169,17 @@ def print_encode(result: "Encode", output: Path) -> None:
         header.append("ordinary encode's mean")
         for row, rung in zip(rows, reversed(result.rungs), strict=True):
             row.append(_kbps(rung.ordinary_mean_bps or 0))
-    print_table(f"{result.video}, encoded by {guide}", header, rows)
+    print_table(f"{result.video}, encoded by {_guide(result)}", header, rows)
     echo("Sound: " + (", ".join(track.label for track in result.sound) or "none in the source"))
     if result.versions:
         echo(f"Each segment has {result.versions} more versions, for players that steer.")
-    echo(f"Wrote {output / DASH_MANIFEST} and {output / HLS_MANIFEST}")
-    echo(f"To watch it: viewcast play {output}")
+    output = outcome.output
+    if outcome.status == "skipped":
+        echo(f"{output} was left as it is, as {outcome.message}.")
+    else:
+        echo(f"Wrote {output}/{DASH_MANIFEST} and {output}/{HLS_MANIFEST}")
+    if not is_remote(output):
+        echo(f"To watch it: viewcast play {output}")
 
 
 def _kbps(bits_per_s: int) -> str:
