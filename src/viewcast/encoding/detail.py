@@ -1,8 +1,11 @@
 """Where a video's pictures hold detail, which is where an encoder leaves error."""
 
+import io
 import math
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -10,6 +13,9 @@ from viewcast.adaptation.encodes import MAP_GRID
 from viewcast.encoding.ladder import Ladder
 from viewcast.encoding.threads import share_cores
 from viewcast.sphere.directions import Floats
+
+DETAIL_FILE = "measurements/detail.npz"
+"""An encode keeps its `relative_errors`, so that checking a new audience decodes no video."""
 
 _ROWS = 384
 _SAMPLE_EVERY_S, _MOST_SAMPLES = 8, 100
@@ -38,6 +44,21 @@ def relative_errors(ladder: Ladder) -> Floats:
         quarter = MAP_GRID[1] // 4
         errors[..., :quarter] = errors[..., -quarter:] = 0
     return errors[((np.arange(ladder.segments) + 0.5) * samples / ladder.segments).astype(np.intp)]
+
+
+def pack_detail(errors: Floats) -> bytes:
+    file = io.BytesIO()
+    np.savez_compressed(file, errors=errors)
+    return file.getvalue()
+
+
+def unpack_detail(stored: bytes | None) -> Floats | None:
+    """None if the file is missing or damaged, as it can be worked out again."""
+    try:
+        errors: Floats = np.load(io.BytesIO(stored or b""))["errors"]
+    except (BadZipFile, EOFError, KeyError, ValueError, zlib.error):
+        return None
+    return errors
 
 
 def _errors_of(rgb: np.ndarray) -> Floats:

@@ -7,18 +7,16 @@ import av
 import numpy as np
 
 from viewcast.encoding.flat_views import FlatView
-from viewcast.encoding.ladder import Ladder, Rung, crf_for_size
+from viewcast.encoding.ladder import Ladder, Rung
 from viewcast.encoding.measuring import decoded_at, luma
 from viewcast.encoding.savings import Savings, rungs_at
 from viewcast.encoding.segments import EncodedSegment, encode_segments, measured_frames
+from viewcast.encoding.size_matching import ordinary_of_size
 from viewcast.encoding.threads import available_cores
 from viewcast.encoding.viewed_quality import psnr_db
 from viewcast.media.conversion import Converter
-from viewcast.sphere.directions import Ints, to_yaw_pitch
+from viewcast.sphere.directions import to_yaw_pitch
 from viewcast.traces.clock import RATE_HZ
-
-_SIZE_TOLERANCE = 0.02
-_MOST_TRIES = 3
 
 
 class Rendering(NamedTuple):
@@ -58,21 +56,10 @@ def _example(savings: Savings, rung_index: int, view: int) -> ExampleView:
     number, step = savings.trial.segments[index], int(views.step[view])
     place = measured_frames(full_ladder, number)[step]
 
-    def encoded(crf: float, offsets: Ints | None) -> EncodedSegment:
-        ladder = replace(full_ladder, rungs=(Rung(rung.height, crf, rung.max_kbps),))
-        return next(
-            encode_segments(ladder, {number: offsets}, available_cores(), lambda _: {place})
-        )
-
-    ours = encoded(rung.crf, savings.maps[number])
+    ladder, threads = replace(full_ladder, rungs=(rung,)), available_cores()
+    ours = next(encode_segments(ladder, {number: savings.maps[number]}, threads, lambda _: {place}))
     our_size = len(ours.fragments[0].media)
-    crf, size = rung.crf, int(savings.ordinary.sizes[index, rung_index])
-    for _ in range(_MOST_TRIES):
-        crf = crf_for_size(crf, our_size / size)
-        ordinary = encoded(crf, None)
-        size = len(ordinary.fragments[0].media)
-        if abs(size / our_size - 1) < _SIZE_TOLERANCE:
-            break
+    ordinary = ordinary_of_size(ladder, number, [our_size], threads, lambda _: {place})
 
     direction = views.direction[view]
     flat = FlatView(direction, full_ladder.converter(rung.height).geometry, rung.height)

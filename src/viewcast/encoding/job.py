@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -19,7 +18,7 @@ from viewcast.adaptation.encodes import (
     init_path,
     segment_path,
 )
-from viewcast.encoding.ladder import Ladder, Rung, crf_for_size
+from viewcast.encoding.detail import DETAIL_FILE, pack_detail
 from viewcast.encoding.manifests import (
     PLAYLIST,
     SegmentTimes,
@@ -91,10 +90,8 @@ class EncodeJob:
         """The work that can start now, cut so that this many workers share it evenly."""
         stored = self._output.sizes(self.plan.folder)
         left = {variant: self._segments_left(variant, stored) for variant in self._variants}
-        if self._matched and any(
-            left[each] for each in (self._versions[0], self._ordinary) if each
-        ):
-            del left[self._matched]  # Its CRFs follow from those two's sizes.
+        if self._matched and left[self._versions[0]]:
+            del left[self._matched]  # It needs that one's sizes.
         longest = math.ceil(_LONGEST_TASK_S / self._ladder.segment_s)
         fair_share = math.ceil(sum(map(len, left.values())) / workers)
 
@@ -123,6 +120,7 @@ class EncodeJob:
     def finish(self) -> Encode:
         """Write the pages and the playlists, and publish."""
         plan, ladder = self.plan, self._ladder
+        self.store({DETAIL_FILE: pack_detail(plan.detail)})
         for page, first in enumerate(range(0, ladder.segments, PAGE_SEGMENTS)):
             numbers = range(first, min(first + PAGE_SEGMENTS, ladder.segments))
             self.store(page_files(plan, self._output, page, list(map(self._measures, numbers))))
@@ -169,16 +167,10 @@ class EncodeJob:
         if variant in self._versions:
             maps = {number: self.plan.maps[number, variant.version] for number in segments}
             return VideoTask(self._ladder, variant, dict(maps))
-        ladder = self._matched_ladder() if variant == self._matched else self._ladder
-        return VideoTask(ladder, variant, dict.fromkeys(segments))
-
-    def _matched_ladder(self) -> Ladder:
-        """The ladder whose ordinary encode is about as large as this plan's encode."""
-        assert self._ordinary
-        ours, ordinary = (self._sizes(v).sum(axis=0) for v in (self._versions[0], self._ordinary))
-        rungs = zip(self._ladder.rungs, ours / ordinary, strict=True)
-        matched = (Rung(r.height, crf_for_size(r.crf, share), r.max_kbps) for r, share in rungs)
-        return replace(self._ladder, rungs=tuple(matched))
+        sizes = None
+        if variant == self._matched:
+            sizes = {number: self._record(self._versions[0], number).bytes for number in segments}
+        return VideoTask(self._ladder, variant, dict.fromkeys(segments), sizes)
 
     def _segments_left(self, variant: Variant, stored: dict[str, int]) -> list[int]:
         def is_done(number: int) -> bool:

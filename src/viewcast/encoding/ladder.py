@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from viewcast.errors import ViewcastError, option
+from viewcast.errors import ViewcastError, check_choice, option
 from viewcast.media.container import open_media
 from viewcast.media.conversion import Converter
 from viewcast.media.fragments import CODECS, StreamFormat
@@ -28,8 +28,7 @@ MAX_RUNGS = 16
 MIN_HEIGHT, MAX_HEIGHT = 32, 8192
 MIN_SEGMENT_S, MAX_SEGMENT_S = 0.5, 30.0
 
-_MIN_CRF, _MAX_CRF = 1, 51
-_CRF_PER_DOUBLING = 5.5
+MIN_CRF, MAX_CRF = 1, 51
 _MIN_KBPS, _MAX_KBPS = 20, 1_000_000
 _DEFAULT_STEPS = ((1, 23), (3 / 4, 25), (1 / 2, 27), (1 / 3, 29))
 """Each default rung's share of the top height, and its CRF. Each has about half the bits."""
@@ -70,9 +69,9 @@ class Rung:
                 f"A rung's height is {self.height}. Give an even number of rows, from "
                 f"{MIN_HEIGHT} to {MAX_HEIGHT}."
             )
-        if not _MIN_CRF <= self.crf <= _MAX_CRF:
+        if not MIN_CRF <= self.crf <= MAX_CRF:
             raise ViewcastError(
-                f"A rung's CRF is {self.crf:g}. Give {_MIN_CRF} to {_MAX_CRF}; 23 is usual."
+                f"A rung's CRF is {self.crf:g}. Give {MIN_CRF} to {MAX_CRF}; 23 is usual."
             )
         if self.max_kbps is not None and not _MIN_KBPS <= self.max_kbps <= _MAX_KBPS:
             raise ViewcastError(
@@ -121,16 +120,7 @@ class Ladder:
         preset: str = "veryfast",
     ) -> Self:
         """Check a user's settings against a video. The arguments are those of `encode`."""
-        for name, word, choices in (("codec", codec, CODECS), ("preset", preset, PRESETS)):
-            if word not in choices:
-                raise ViewcastError(
-                    f"{option(name, word)} is unknown. Choose from: {', '.join(choices)}."
-                )
-        if not MIN_SEGMENT_S <= segment_s <= MAX_SEGMENT_S:
-            raise ViewcastError(
-                f"A segment of {segment_s:g} s is out of range. Give {MIN_SEGMENT_S:g} to "
-                f"{MAX_SEGMENT_S:g} seconds; 4 is usual."
-            )
+        check_settings(segment_s, codec, preset)
         chosen = tuple(map(Rung.parse, rungs or ())) or default_rungs(video, codec)
         _check_rungs(video, chosen)
         _check_nothing_is_lost(video, codec)
@@ -184,9 +174,15 @@ class Ladder:
         )
 
 
-def crf_for_size(crf: float, share: float) -> float:
-    """About the CRF at which an encode is `share` times as large as at `crf`."""
-    return round(min(max(crf - _CRF_PER_DOUBLING * math.log2(share), _MIN_CRF), _MAX_CRF), 1)
+def check_settings(segment_s: float, codec: str, preset: str) -> None:
+    """Refuse settings that fit no video."""
+    check_choice("codec", codec, CODECS)
+    check_choice("preset", preset, PRESETS)
+    if not MIN_SEGMENT_S <= segment_s <= MAX_SEGMENT_S:
+        raise ViewcastError(
+            f"A segment of {segment_s:g} s is out of range. Give {MIN_SEGMENT_S:g} to "
+            f"{MAX_SEGMENT_S:g} seconds; 4 is usual."
+        )
 
 
 def top_height(video: Video, codec: str) -> int:

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import av
@@ -26,14 +27,15 @@ from viewcast.audience.publishing import (
 )
 from viewcast.audience.sums import Audience
 from viewcast.encoding.attention import attention_of, heading_densities
-from viewcast.encoding.detail import relative_errors
+from viewcast.encoding.detail import DETAIL_FILE, relative_errors, unpack_detail
 from viewcast.encoding.ladder import Ladder
 from viewcast.encoding.output_folder import NAME_DIGITS, OutputFolder
-from viewcast.encoding.quality_maps import expected_cost, quality_maps
+from viewcast.encoding.quality_maps import expected_cost, implied_attention, quality_maps
 from viewcast.encoding.versions import MAX_VERSIONS
 from viewcast.errors import ViewcastError, option
 from viewcast.media.sound_tracks import SoundTrack, sound_tracks
-from viewcast.sphere.directions import Ints
+from viewcast.sphere.directions import Floats, Ints
+from viewcast.storage import Location, reaching
 from viewcast.traces.clock import RATE_HZ
 
 logger = logging.getLogger(__name__)
@@ -42,8 +44,8 @@ _OVERRUN_S, _OVERRUN_SHARE = 2.0, 0.02
 """Players' clocks run on a little past a video's end."""
 _OUTLASTING_SHARE = 0.1
 """A few broken clocks among many viewers do not make it another video's audience."""
-_ANOTHER_AUDIENCE_GAIN = 0.04
-"""Four more viewers cannot improve a whole video's maps by this share of its bits."""
+_ROUNDING_SHARE = 0.06
+"""Rounding offsets to whole steps seems to move about this share of viewers' attention."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,7 @@ class EncodePlan:
         video_id: The video's id in its audience.
         tracks: Its sound.
         audience: Its earlier viewers, which may be nobody.
+        detail: (segments, rows, cols), from `relative_errors`.
         maps: (segments, versions + 1, rows, cols) quantiser offsets.
         viewers: (segments,) how many viewers each segment's maps were made from.
         keep_ordinary: Whether an ordinary encode of the same size is kept too.
@@ -68,6 +71,7 @@ class EncodePlan:
     video_id: str
     tracks: list[SoundTrack]
     audience: Audience
+    detail: Floats
     maps: Ints
     viewers: Ints
     keep_ordinary: bool
@@ -142,7 +146,14 @@ def plan_encode(
     check_audience_fits(audience, ladder)
     tracks = sound_tracks(ladder.video, ambisonics)
     segment_s = float(ladder.segment_s)
-    maps = quality_maps(audience, relative_errors(ladder), segment_s, versions)
+    published = output.current()
+    recipe = _recipe(ladder, (video_id, versions, keep_ordinary, ambisonics))
+    detail = None
+    if published and published.recipe == recipe:
+        detail = unpack_detail(output.read(f"{published.folder}/{DETAIL_FILE}"))
+    if detail is None:
+        detail = relative_errors(ladder)
+    maps = quality_maps(audience, detail, segment_s, versions)
     viewers = segment_viewers(audience, segment_s, ladder.segments)
     if audience.viewers and not viewers.any():
         logger.warning(
@@ -151,7 +162,6 @@ def plan_encode(
             *(video_id, MIN_VIEWERS),
         )
 
-    published = output.current()
     earlier, expected_saving = _same_timeline(published, video_id, ladder), 0.0
     if earlier and output.read(f"{earlier.folder}/{maps_path(0)}") is None:
         earlier = None  # Its subfolder was deleted.
@@ -163,8 +173,7 @@ def plan_encode(
         )
         old_cost, new_cost = (expected_cost(m[:, 0], attention) for m in (old_maps, maps))
         held = ~segments_to_update(old_viewers, viewers)
-        if new_cost[held].sum() < (1 - _ANOTHER_AUDIENCE_GAIN) * old_cost[held].sum():
-            # The logs were replaced or corrected, and not added to.
+        if _is_another_audience(old_maps[held], old_viewers[held], maps[held], viewers[held]):
             held[:], earlier = False, None
         held_versions = slice(None) if old_maps.shape == maps.shape else slice(1)
         maps[held, held_versions] = old_maps[held, held_versions]
@@ -172,14 +181,15 @@ def plan_encode(
         expected_saving = float((old_cost - new_cost)[~held].sum() / old_cost.sum())
         has_changed = not held.all()
 
-    recipe = _recipe(ladder, (video_id, versions, keep_ordinary, ambisonics))
     if published and published.recipe == recipe and not has_changed:
         folder = published.folder
     else:
         # The published name is part of the new one, so that no name is ever used twice.
-        folder = _digest(recipe, maps.tobytes(), viewers.tobytes(), published and published.folder)
+        # Another build of the encoder might write other headers, so it must not resume this job.
+        history = (published and published.folder, av.__version__)
+        folder = _digest(recipe, maps.tobytes(), viewers.tobytes(), history)
     return EncodePlan(
-        *(ladder, video_id, tracks, audience, maps, viewers, keep_ordinary),
+        *(ladder, video_id, tracks, audience, detail, maps, viewers, keep_ordinary),
         *(recipe, folder, earlier, expected_saving),
     )
 
@@ -191,6 +201,14 @@ def _same_timeline(published: Encode | None, video_id: str, ladder: Ladder) -> E
     theirs = (published.video, published.segments, published.segment_s, published.half_sphere)
     ours = (video_id, ladder.segments, float(ladder.segment_s), ladder.video.half_sphere)
     return published if theirs == ours else None
+
+
+def _is_another_audience(old_maps: Ints, old_viewers: Ints, maps: Ints, viewers: Ints) -> bool:
+    """Whether maps moved more than their newcomers explain, as when the logs were corrected."""
+    old, new = (implied_attention(each[:, 0]) for each in (old_maps, maps))
+    moved_share = np.abs(new - old).sum(axis=(1, 2)) / 2
+    newcomers_share = (np.abs(viewers - old_viewers) + 1) / np.maximum(viewers, 1)
+    return bool(moved_share.sum() > (newcomers_share + _ROUNDING_SHARE).sum())
 
 
 def _stored_maps(output: OutputFolder, encode: Encode) -> tuple[Ints, Ints]:
@@ -206,12 +224,18 @@ def _stored_maps(output: OutputFolder, encode: Encode) -> tuple[Ints, Ints]:
 
 
 def _recipe(ladder: Ladder, options: tuple[object, ...]) -> str:
-    with ladder.video.path.open("rb") as file:
-        source = hashlib.file_digest(file, "sha256").digest()
     settings = (ladder.rungs, ladder.segment_frames, ladder.codec, ladder.preset)
-    # Another build of the encoder might write other headers, and a stream shares one set.
-    software = (FORMAT_VERSION, av.__version__)
-    return _digest(source, ladder.video.geometry, settings, options, software)
+    source = _source_mark(ladder.video.path)
+    return _digest(source, ladder.video.geometry, settings, options, FORMAT_VERSION)
+
+
+def _source_mark(source: Location) -> object:
+    """It changes with the file. A store's own checksum spares downloading the video."""
+    if isinstance(source, Path):
+        with source.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    with reaching(source):
+        return source.fs.checksum(source.path)
 
 
 def _digest(*parts: object) -> str:

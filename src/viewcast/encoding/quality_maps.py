@@ -48,6 +48,13 @@ def quality_maps(
     return maps
 
 
+def implied_attention(maps: Ints) -> Floats:
+    """The attention for which (..., rows, cols) maps would be the ideal ones."""
+    weights = np.exp2(-maps / _OFFSET_PER_HALVING)
+    attention: Floats = weights / weights.sum(axis=(-2, -1), keepdims=True)
+    return attention
+
+
 def expected_cost(maps: Ints, attention: Floats) -> Floats:
     """Each map's expected bits for one viewed quality, as a share of an ordinary encode's.
 

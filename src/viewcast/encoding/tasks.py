@@ -12,6 +12,7 @@ from viewcast.encoding.ladder import Ladder
 from viewcast.encoding.measuring import decoded_at, sphere_errors
 from viewcast.encoding.output_folder import PROGRESS
 from viewcast.encoding.segments import EncodedSegment, encode_segments, measured_frames
+from viewcast.encoding.size_matching import ordinary_of_size
 from viewcast.media.sound_streams import sound_segments
 from viewcast.media.sound_tracks import SoundTrack
 from viewcast.sphere.directions import Ints
@@ -61,11 +62,19 @@ class Variant(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class VideoTask:
-    """Some segments of one variant. `maps` has each one's quality map, or None for no map."""
+    """Some segments of one variant.
+
+    Attributes:
+        ladder: The video and the encoder's settings.
+        variant: What to store of them.
+        maps: Each segment's quality map, or None for no map.
+        sizes: If given, each segment's bytes at each rung, which an ordinary encode is to match.
+    """
 
     ladder: Ladder
     variant: Variant
     maps: dict[int, Ints | None]
+    sizes: dict[int, list[int]] | None = None
 
     @property
     def frames(self) -> int:
@@ -81,7 +90,13 @@ class VideoTask:
             # A last segment may be too short to hold a step.
             return set(measured_frames(ladder, segment).values()) or {0}
 
-        for segment in encode_segments(ladder, self.maps, threads, frames_to_measure, on_frame):
+        options = (threads, frames_to_measure, on_frame)
+        encoded: Iterator[EncodedSegment]
+        if self.sizes:
+            encoded = (ordinary_of_size(ladder, *each, *options) for each in self.sizes.items())
+        else:
+            encoded = encode_segments(ladder, self.maps, *options)
+        for segment in encoded:
             files: Files = {}
             for stream, fragment in zip(variant.streams or (), segment.fragments, strict=False):
                 files[segment_path(stream, segment.number, variant.version)] = fragment.media
