@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from viewcast.cli import commands
+from viewcast.cli.listing import CommandsByJob
 from viewcast.cli.output import PrintableFormatter, echo
 from viewcast.cli.wording import as_flag
 from viewcast.errors import ViewcastError, worded_by
@@ -29,12 +30,16 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Forecast where viewers of 360° video will look. Start with: viewcast demo"""
+    """Stream 360° video in fewer bits, by forecasting where viewers will look.
+
+    Start with `viewcast demo`. For a command's options and an example, add --help to it.
+    """
 
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
         callback=_root,
+        cls=CommandsByJob,
         no_args_is_help=True,
         add_completion=False,
         rich_markup_mode=None,

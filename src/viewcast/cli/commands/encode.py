@@ -117,7 +117,9 @@ def encode(
         echo(", ".join(f"{count} {status}" for status, count in sorted(counts.items())))
         raise typer.Exit(1 if counts["failed"] else 0)
     if not dry_run and (result := outcomes[0].encode):
-        print_encode(result, outcomes[0])
+        outcome = outcomes[0]
+        kept_because = outcome.message if outcome.status == "skipped" else None
+        print_encode(result, outcome.output, kept_because)
 
 
 def _told_as_they_end(
@@ -156,7 +158,7 @@ def _guide(result: "Encode") -> str:
     return f"{viewers} earlier viewers" if viewers else "the habit of facing the horizon and front"
 
 
-def print_encode(result: "Encode", outcome: "EncodeOutcome") -> None:
+def print_encode(result: "Encode", output: str, kept_because: str | None = None) -> None:
     from viewcast.adaptation.encodes import DASH_MANIFEST, HLS_MANIFEST
     from viewcast.storage import is_remote
 
@@ -173,9 +175,8 @@ def print_encode(result: "Encode", outcome: "EncodeOutcome") -> None:
     echo("Sound: " + (", ".join(track.label for track in result.sound) or "none in the source"))
     if result.versions:
         echo(f"Each segment has {result.versions} more versions, for players that steer.")
-    output = outcome.output
-    if outcome.status == "skipped":
-        echo(f"{output} was left as it is, as {outcome.message}.")
+    if kept_because:
+        echo(f"{output} was left as it is, as {kept_because}.")
     else:
         echo(f"Wrote {output}/{DASH_MANIFEST} and {output}/{HLS_MANIFEST}")
     if not is_remote(output):
