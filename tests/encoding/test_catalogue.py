@@ -133,6 +133,21 @@ def test_a_second_encode_redoes_only_what_pays(videos, tmp_path):
         run(a=(210, 90))
 
 
+def test_checking_a_new_audience_reads_no_keyframes_again(videos, tmp_path, monkeypatch):
+    def savings():
+        audience = viewers_of(a=(20, 150))
+        outcomes = vc.encode_catalogue(videos, tmp_path / "out", audience, **SMALL, dry_run=True)
+        return [outcome.expected_saving for outcome in outcomes]
+
+    vc.encode_catalogue(videos, tmp_path / "out", **SMALL)
+    with monkeypatch.context() as patched:
+        patched.delattr(Video, "picture_near")
+        from_stored = savings()
+    next(tmp_path.glob("out/a/*/measurements/detail.npz")).write_bytes(b"PK\x03\x04")
+    assert savings() == from_stored
+    assert from_stored[0] > 0
+
+
 def test_a_dry_run_lists_videos_by_the_bytes_that_they_would_save(videos, tmp_path, cli):
     output = tmp_path / "out"
     vc.encode_catalogue(videos, output, **SMALL)

@@ -42,14 +42,15 @@ def test_a_bad_file_does_not_stop_local_processes(videos, tmp_path):
 
 
 def test_a_dask_cluster_runs_the_same_catalogue(videos, tmp_path, monkeypatch):
-    from distributed import LocalCluster
-
+    distributed = pytest.importorskip("distributed")
     local = {
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
         "scheduler_kwargs": {"dashboard": False},
     }
-    with LocalCluster(n_workers=1, threads_per_worker=2, processes=True, **local) as cluster:
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=2, processes=True, **local
+    ) as cluster:
         monkeypatch.chdir(tmp_path)
         assert statuses("videos", "out", scheduler=cluster.scheduler_address) == [
             "done",
@@ -61,6 +62,7 @@ def test_a_dask_cluster_runs_the_same_catalogue(videos, tmp_path, monkeypatch):
 
 
 def test_no_scheduler_at_the_address(videos, tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
     monkeypatch.setattr(workers, "_CONNECT_TIMEOUT_S", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
