@@ -16,7 +16,8 @@ def public_callables():
         thing = getattr(vc, name)
         yield name, thing
         for member, value in vars(thing).items() if inspect.isclass(thing) else ():
-            if not member.startswith("_") and inspect.isroutine(value):
+            is_method = inspect.isfunction(value) or isinstance(value, classmethod | staticmethod)
+            if is_method and not member.startswith("_"):
                 yield f"{name}.{member}", getattr(thing, member)
 
 

@@ -90,6 +90,7 @@ class Encode(BaseModel):
     """A finished encode, as `encode.json` describes it.
 
     Attributes:
+        format_version: The version of this format.
         video: The video's id.
         folder: The subfolder that holds the media. Its files never change.
         recipe: A hash of the source and the settings, but not of the audience.
@@ -128,7 +129,7 @@ class Encode(BaseModel):
 
     @classmethod
     def load(cls, directory: StrPath) -> Self:
-        """Read the `encode.json` of a folder that `encode` wrote.
+        """Read the `encode.json` of a `directory` that `encode` wrote.
 
         Raises:
             ViewcastError: The folder holds no encode, a damaged one, or one of a later release.
@@ -140,7 +141,7 @@ class Encode(BaseModel):
 
     @classmethod
     def parse(cls, text: bytes, place: object) -> Self:
-        """Read the contents of an `encode.json`. `place` names it in errors."""
+        """Read the `text` of an `encode.json`. `place` names it in errors."""
         stored = parse_stored(_Versioned, text, place).format_version
         check_format_version(place, stored, FORMAT_VERSION)
         return parse_stored(cls, text, place)

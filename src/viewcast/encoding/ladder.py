@@ -80,7 +80,7 @@ class Rung:
 
     @classmethod
     def parse(cls, given: "RungLike") -> "Rung":
-        """A rung from "HEIGHT:CRF[:MAX_KBPS]", or from a tuple of those numbers."""
+        """Read `given`, which is "HEIGHT:CRF[:MAX_KBPS]", a tuple of those numbers, or a rung."""
         if isinstance(given, Rung):
             return given
         text = given if isinstance(given, str) else ":".join(str(v) for v in given if v is not None)
