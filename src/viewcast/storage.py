@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from upath import UPath
 
 Location: TypeAlias = "Path | UPath"
-"""Either kind has `/`, `name`, `suffix`, `parent`, `is_file`, `open`, `read_bytes` and `iterdir`."""
+"""Either kind has `/`, `name`, `suffix`, `is_file`, `iterdir`, `open` and `read_bytes`."""
 Address: TypeAlias = "StrPath | UPath"
 
 NEVER_CHANGES = "public, max-age=31536000, immutable"

@@ -66,6 +66,11 @@ def test_frame_numbers_are_not_seconds(every):
     assert read_traces(read_traces(log, time_unit="s").frame).frame["time"].max() == 600
 
 
+def test_a_calm_viewers_frame_numbers_are_not_seconds():
+    glances = LOG.with_columns(time=pl.int_range(pl.len()), yaw=40 + 4 * TIME.sin() ** 15, pitch=20)
+    assert_stops(glances, "frame numbers")
+
+
 def test_a_true_log_of_one_row_a_second_and_a_slow_pan_are_read():
     assert len(read_traces(LOG.gather_every(30))) == 101
     assert len(read_traces(LOG.with_columns(yaw=3 * TIME, pitch=10))) == 101
@@ -88,7 +93,7 @@ def test_a_stopwatchs_ticks_read_as_microseconds_are_noted(caplog):
     log = LOG.with_columns(time=(TIME * 1e7).round()).head(150)
     assert_stops(log, "time_unit")
     read_traces(log, time_unit="us")
-    assert "never as quickly as a head" in caplog.text
+    assert "in slow motion" in caplog.text
 
 
 def euler_log(heads, order):

@@ -16,6 +16,8 @@ from viewcast.traces.viewing import Viewing
 _MOST_VIEWINGS = 24
 _MOST_STEPS = 3000
 """Only so much is judged, spread evenly over the log, so that a long log costs no more."""
+_MOST_SPARSE_STEPS = 10 * _MOST_STEPS
+"""If rows a second apart are really frames, this is only some minutes."""
 _TELLING_SHARE = 0.05
 """A few people keep as still as radians seem to. This share of a log's viewings is too many."""
 _RADIANS_REACH = 6.3 / 360
@@ -73,12 +75,14 @@ def _first_of_many_in_radians(frame: pl.DataFrame, viewing_rows: Ints) -> Viewin
 
 def _some_viewings(frame: pl.DataFrame, viewing_rows: Ints, among: Ints) -> list[Viewing]:
     viewings = []
+    is_sparse = "between_rows" in frame.columns
+    most_steps = _MOST_SPARSE_STEPS if is_sparse else _MOST_STEPS
     for index in among[:: len(among) // _MOST_VIEWINGS + 1]:
         start, stop = viewing_rows[index : index + 2].tolist()
-        rows = frame.slice(start, min(stop - start, _MOST_STEPS))
+        rows = frame.slice(start, min(stop - start, most_steps))
         steps = np.rint(rows["time"].to_numpy() * RATE_HZ).astype(np.int64)
         directions = from_uv(*(rows[name].to_numpy().astype(np.float64) for name in "uv"))
-        between = rows["between_rows"].to_numpy() > 0 if "between_rows" in rows.columns else None
+        between = rows["between_rows"].to_numpy() > 0 if is_sparse else None
         video, viewer, number = (rows[key][0] for key in KEYS)
         viewings.append(Viewing(video, viewer, number, steps, directions, between_rows=between))
     return viewings

@@ -33,5 +33,6 @@ def check_spelling(place: str, named: Iterable[str], held: Iterable[str], holder
 
 
 def unknown_video(place: object, video: str, known: list[str]) -> ViewcastError:
+    """The error for a video that `place` lacks, with some that it has."""
     listed = ", ".join(map(repr, known[:5])) + (", ..." if len(known) > 5 else "")
     return ViewcastError(f"{place} has no video {video!r}. It has: {listed or 'none'}.")

@@ -29,6 +29,13 @@ _WIDE_TURN_DEG = 30.0
 _LONG_STEPS = 600 * RATE_HZ
 _LIMITS_WHEN_LONG = (25.0, 10.0)
 """In place of the two above. Over ten minutes, even a calm viewer makes some quick turns."""
+_ROWS_TO_JUDGE_SMOOTHNESS = 60
+_SPARSE_ROW_STEPS = 4
+_TOO_SMOOTH = 0.94
+"""A head that is seen once a second has often changed course between rows, and scores about 0.8."""
+_BURSTY = 1.7
+"""Quick turns over the mean one. A player's own pan is smooth too, but it is steady."""
+_QUICK_DEG_S = 45.0
 _AT_REST_DEG_S = 1e-3
 _RADIAN_SLACK = 0.01
 _LEAST_TURN_RAD = 0.3
@@ -43,7 +50,7 @@ class MotionFault(Enum):
     """How a path differs from a person's. Each value is a clause for a message."""
 
     TOO_FAST = f"the view turns at over {_TOO_FAST_DEG_S:g}°/s most of the time, as no head does"
-    TOO_SLOW = "the view turns far, but never as quickly as a head does"
+    TOO_SLOW = "the view moves as a head would in slow motion"
     LIKE_RADIANS = "the view keeps moving, but within a few degrees, as radians read as degrees do"
 
 
@@ -69,12 +76,35 @@ def motion_fault(
     directions = np.concatenate([viewing.directions for viewing in viewings])
     if usual_speed > _AT_REST_DEG_S and _stays_within_radians(directions):
         return MotionFault.LIKE_RADIANS
+    doubted = [v for v in viewings if clock_in_doubt or v.between_rows is not None]
+    return MotionFault.TOO_SLOW if doubted and _is_slow_motion(doubted, speeds) else None
+
+
+def _is_slow_motion(viewings: list[Viewing], speeds: Floats) -> bool:
+    """Whether turns are slower than a head's, or are drawn out over many seconds' rows."""
+    burst = _burst_speed(speeds)
     is_long = len(speeds) >= _LONG_STEPS
     too_slow, wide_turn = _LIMITS_WHEN_LONG if is_long else (_TOO_SLOW_DEG_S, _WIDE_TURN_DEG)
-    doubted = (v for v in viewings if clock_in_doubt or v.between_rows is not None)
-    if any(_reach_deg(v) > wide_turn for v in doubted) and _burst_speed(speeds) < too_slow:
-        return MotionFault.TOO_SLOW
-    return None
+    if burst < too_slow and max(map(_reach_deg, viewings)) > wide_turn:
+        return True
+    return _BURSTY * speeds.mean() < burst < _QUICK_DEG_S and _smoothness(viewings) > _TOO_SMOOTH
+
+
+def _smoothness(viewings: list[Viewing]) -> float:
+    """For rows about a second apart: 1 if the view goes twice as far over two rows as over one."""
+    paths = []
+    for viewing in viewings:
+        if viewing.between_rows is not None:
+            rows = viewing.directions[~viewing.between_rows]
+            if len(viewing.steps) >= _SPARSE_ROW_STEPS * len(rows):
+                paths.append(rows)
+    if sum(map(len, paths)) < _ROWS_TO_JUDGE_SMOOTHNESS:
+        return 0.0
+    over_one, over_two = (
+        sum(np.sum(great_circle_rad(rows[apart:], rows[:-apart]) ** 2) for rows in paths)
+        for apart in (1, 2)
+    )
+    return float(np.sqrt(over_two / over_one)) / 2 if over_one else 0.0
 
 
 def _speeds_deg_s(viewing: Viewing) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,24 @@ KEYS = ("video", "viewer", "viewing")
 class Traces:
     """Directions on the 0.2 s grid of media time. `read_traces` makes one from any source.
 
-    `frame` has `video, viewer` (text), `viewing` (an integer), `time, u, v`, and `gaze_u, gaze_v`
-    and `roll` (degrees) where they were recorded. It is sorted by the first four. A slow log's also
-    has `between_rows`, which is 1 at the steps that lie between its rows.
+    Args:
+        frame: Rows that are already checked and on the grid.
+        name: What messages call them.
+
+    Attributes:
+        frame: Has `video, viewer` (text), `viewing` (an integer), `time` (seconds) and `u, v`
+            (fractions of the frame, from its top left), sorted by the first four. It also has
+            `gaze_u, gaze_v` and `roll` (degrees) where they were recorded. A slow log's has
+            `between_rows`, which is 1 at the steps that lie between its rows.
+
+    Example:
+        >>> from viewcast.synthetic.viewers import generate_traces
+        >>> traces = generate_traces(videos=2, viewers=3, seconds=5)
+        >>> traces.select(videos=traces.videos[:1]).viewers
+        ['viewer-000', 'viewer-001', 'viewer-002']
     """
 
     def __init__(self, frame: pl.DataFrame, name: str = "traces") -> None:
-        """Wrap a frame that is already checked and on the grid. `name` is used in messages."""
         if "viewing" not in frame.columns:
             frame = frame.with_columns(viewing=pl.lit(0, pl.Int32))
         frame = frame.select(*KEYS, pl.exclude(KEYS))
@@ -45,37 +57,54 @@ class Traces:
 
     @property
     def videos(self) -> list[str]:
+        """The videos' ids, sorted."""
         return list(self._rows_by_video)
 
     @cached_property
     def viewers(self) -> list[str]:
+        """The viewers' ids, sorted."""
         return self.frame["viewer"].unique().sort().to_list()
 
     def select(
         self, videos: Iterable[str] | None = None, viewers: Iterable[str] | None = None
     ) -> "Traces":
-        """Only these videos and viewers; None keeps all."""
+        """The traces of only some videos and viewers.
+
+        Args:
+            videos: The ids of the videos to keep. None keeps all.
+            viewers: The ids of the viewers to keep. None keeps all.
+        """
         wanted = {"video": videos, "viewer": viewers}
         kept = [pl.col(key).is_in(as_ids(ids)) for key, ids in wanted.items() if ids is not None]
         return Traces(self.frame.filter(kept), self.name) if kept else self
 
     def viewings(self, video: str) -> list[Viewing]:
-        """The video's viewings, by viewer."""
+        """One video's viewings, as arrays, in order of viewer.
+
+        Args:
+            video: The video's id.
+
+        Raises:
+            ViewcastError: The traces lack it.
+        """
         if video not in self._rows_by_video:
             raise unknown_video(self.name, video, self.videos)
         rows = self.frame.slice(*self._rows_by_video[video])
 
         def column(name: str) -> Floats:
-            return rows[name].cast(pl.Float64).to_numpy()
+            return rows[name].to_numpy().astype(np.float64)
 
         steps = np.rint(column("time") * RATE_HZ).astype(np.int64)
         directions = from_uv(column("u"), column("v"))
         gaze = from_uv(column("gaze_u"), column("gaze_v")) if "gaze_u" in rows.columns else None
         roll = column("roll") if "roll" in rows.columns else None
         between = column("between_rows") > 0 if "between_rows" in rows.columns else None
-        viewings, start = [], 0
-        for viewer, number, count in rows.group_by(KEYS[1:], maintain_order=True).len().rows():
-            span = slice(start, start := start + count)
+        viewers, numbers = rows["viewer"], rows["viewing"].to_numpy()
+        next_viewer = (viewers.slice(1) != viewers.slice(0, len(rows) - 1)).to_numpy()
+        starts = np.flatnonzero(next_viewer | (numbers[1:] != numbers[:-1])) + 1
+        viewings = []
+        for start, stop in pairwise([0, *starts.tolist(), len(rows)]):
+            span, viewer, number = slice(start, stop), viewers[start], int(numbers[start])
             extras: list[Any] = [None if t is None else t[span] for t in (gaze, roll, between)]
             viewings.append(Viewing(video, viewer, number, steps[span], directions[span], *extras))
         return viewings

@@ -12,7 +12,17 @@ _TRACKS = ("steps", "directions", "gaze", "roll_deg", "between_rows")
 
 @dataclass(frozen=True, eq=False)
 class Viewing:
-    """One viewer's pass over one video. Steps count 0.2 s of media time; gaps are absent."""
+    """One viewer's pass over one video.
+
+    Attributes:
+        video: The video's id.
+        viewer: The viewer's id.
+        number: Which of that viewer's passes this is.
+        steps: Each sample's media time, in steps of 0.2 s. Those of a gap are absent.
+        directions: (samples, 3) unit vectors.
+        gaze: The same for the eyes, if they were recorded; NaN where they were lost.
+        roll_deg: The head's lean towards the right shoulder, if it was recorded.
+    """
 
     video: str
     viewer: str
@@ -32,6 +42,7 @@ class Viewing:
         return newest[samples]
 
     def cut(self, samples: slice | np.ndarray) -> "Viewing":
+        """Only these samples, given as a slice, indexes or flags."""
         tracks = {name: getattr(self, name) for name in _TRACKS}
         return replace(
             self, **{k: track[samples] for k, track in tracks.items() if track is not None}
