@@ -20,10 +20,10 @@ from viewcast.traces.clock import RATE_HZ
 YAWS = MAP_GRID[1]
 HEADING_YAWS_DEG = -180 + 360 / YAWS * (np.arange(YAWS) + 0.5)
 
-# The habit, from the five public datasets by `benchmarks/encoding_tuning.py habit`: the share of
+# The habit, from the five public datasets by `benchmarks/viewing_habit.py`: the share of
 # time in each pitch band, and how much more often than average people face each 15° from the front.
-_HABIT_BY_BAND = np.array([0.0025, 0.0205, 0.0541, 0.2068, 0.4406, 0.2194, 0.0446, 0.0105, 0.001])
-_HABIT_BY_YAW = np.array([2.91, 2.21, 1.40, 0.95, 0.77, 0.68, 0.61, 0.57, 0.54, 0.53, 0.55, 0.58])
+_HABIT_BY_BAND = np.array([0.002, 0.0187, 0.0554, 0.2099, 0.4451, 0.2181, 0.0413, 0.0086, 0.0008])
+_HABIT_BY_YAW = np.array([2.87, 2.16, 1.39, 0.97, 0.78, 0.67, 0.6, 0.54, 0.5, 0.48, 0.5, 0.53])
 _TRUST_IN_FRONT = 0.5
 """A video's action need not be at its front, so half of the habit faces any way."""
 
