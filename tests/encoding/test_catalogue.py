@@ -1,5 +1,7 @@
+import io
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -22,6 +24,7 @@ from viewcast.encoding.ladder import Ladder
 from viewcast.encoding.output_folder import OutputFolder
 from viewcast.encoding.planning import plan_encode
 from viewcast.encoding.running import run_on_cluster
+from viewcast.media.sound_streams import sound_segments, sound_tracks
 from viewcast.media.video import Video
 from viewcast.media.workers import run_here
 from viewcast.storage import locate
@@ -281,6 +284,28 @@ def test_a_refused_upload_leaves_the_earlier_encode_and_is_resumed(
     vc.encode(videos / "b.mp4", str(top), audience, **SMALL, workers=1)
     sent = [Path(path).name for method, path, _, _ in s3_store.requests if method == "PUT"]
     assert [name for name in sent if name.endswith(".m4s")] == ["2.m4s"]
+
+
+@pytest.mark.parametrize("part", ["pictures", "sound"])
+def test_a_store_that_stops_answering_is_not_taken_for_the_end(tmp_path, bucket, monkeypatch, part):
+    address = locate(f"{bucket}/a #1 100% what?.mp4")
+    whole = write_clip(tmp_path / "v.mp4", seconds=20, sound=True).read_bytes()
+    address.write_bytes(whole)
+    video = pickle.loads(pickle.dumps(Video(address)))
+    (track,), count = sound_tracks(video), video.frame_count
+
+    class FailingInTheMiddle(io.BytesIO):
+        def read(self, size=-1):
+            if 0.4 < self.tell() / len(whole) < 0.7:
+                raise ConnectionResetError("Connection reset")
+            return super().read(size)
+
+    monkeypatch.setattr("viewcast.media.container._open_file", lambda *_: FailingInTheMiddle(whole))
+    pieces = (
+        video.steady_frames(0, count) if part == "pictures" else sound_segments(video, track, 1)
+    )
+    with pytest.raises(vc.ViewcastError, match=r"what\?\.mp4: Connection reset"):
+        list(pieces)
 
 
 def test_part_of_a_video_in_a_bucket_is_read_without_the_rest(

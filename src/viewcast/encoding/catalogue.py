@@ -105,6 +105,7 @@ def encode_catalogue(
 
 
 def by_bytes_saved(outcomes: Iterable[EncodeOutcome]) -> list[EncodeOutcome]:
+    """The most bytes expected to be saved first, and then by id."""
     return sorted(outcomes, key=lambda each: (-(each.expected_bytes_saved or 0), each.video))
 
 

@@ -114,5 +114,6 @@ def encode_video(
 
 
 def is_folder(source: Address) -> bool:
+    """Whether this is a folder on a disk, or a prefix of objects in a store."""
     with reaching(source):
         return locate(source).is_dir()

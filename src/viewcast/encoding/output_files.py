@@ -19,7 +19,7 @@ _DELETIONS_AT_ONCE = 16
 
 
 class LocalFiles:
-    """The files under a folder on a disk."""
+    """The files under a folder on a disk. `OutputFolder` describes the methods."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.absolute()  # A worker may run in another folder.
@@ -28,6 +28,7 @@ class LocalFiles:
         return self._folder.is_file()
 
     def names(self, subfolder: str = "") -> list[str]:
+        """The names of the files and folders directly in a subfolder."""
         return [entry.name for entry in (self._folder / subfolder).glob("*")]
 
     def sizes(self, subfolder: str) -> dict[str, int]:

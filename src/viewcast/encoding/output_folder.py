@@ -37,6 +37,7 @@ class OutputFolder:
 
     @contextmanager
     def as_only_writer(self) -> Iterator[None]:
+        """Hold the folder's lock for a whole job."""
         with locked(self._location):
             yield
 
@@ -56,6 +57,7 @@ class OutputFolder:
         return None
 
     def read(self, path: str) -> bytes | None:
+        """A file's contents, or None if it is not there."""
         return self._files.read(path)
 
     def sizes(self, subfolder: str) -> dict[str, int]:

@@ -55,6 +55,7 @@ class EncodeSettings:
             )
 
     def ladder_for(self, source: Location) -> Ladder:
+        """Open a video, and check these settings against it."""
         if self.scheduler and isinstance(source, Path):
             source = source.absolute()  # A worker may run in another folder.
         video = Video(source, self.projection, self.surface)

@@ -14,6 +14,7 @@ _FIELD_BYTES = {b"stsd": 8, b"avc1": 78, b"hvc1": 78, b"mp4a": 28, b"Opus": 28}
 
 
 def box(name: bytes, *parts: bytes) -> bytes:
+    """A box of this four-letter name that holds the parts."""
     payload = b"".join(parts)
     return struct.pack(">I4s", HEADER_BYTES + len(payload), name) + payload
 

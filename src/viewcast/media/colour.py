@@ -42,11 +42,13 @@ class ColourTags(NamedTuple):
         return cls(*(int(getattr(frame, tag)) for tag in cls._fields))
 
     def apply_to(self, target: VideoFrame | VideoCodecContext) -> None:
+        """Tag a frame or an encoder with these values."""
         for tag, value in self._asdict().items():
             setattr(target, tag, value)
 
     @property
     def is_hdr(self) -> bool:
+        """Whether the transfer function is PQ or HLG."""
         return self.color_trc in (_PQ, _HLG)
 
 

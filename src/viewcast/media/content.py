@@ -48,6 +48,7 @@ class Description(BaseModel):
 
     @classmethod
     def read(cls, folder: StrPath) -> "Description":
+        """Read a content folder's description, or raise `ViewcastError`."""
         path = Path(folder, DESCRIPTION_FILE)
         if not path.is_file():
             raise ViewcastError(
@@ -290,6 +291,7 @@ class ContentLibrary:
 
     @property
     def videos(self) -> list[str]:
+        """The names of the videos' folders."""
         return list(self._folders)
 
     def __contains__(self, video: str) -> bool:

@@ -20,6 +20,7 @@ _LEAST_EAC_ROWS = 768
 
 
 def bit_depth(pixel_format: str) -> int:
+    """Bits for each sample in one of FFmpeg's pixel formats."""
     return int(av.VideoFormat(pixel_format).components[0].bits)
 
 

@@ -58,6 +58,7 @@ class AnalysisSettings:
             )
 
     def method(self) -> SaliencyMethod:
+        """The saliency method, with its model loaded."""
         if self.saliency == "motion":
             return MotionSaliency()
         return _vit(self.backbone, self.head, repr(self._model_stamps()))

@@ -40,6 +40,7 @@ class SoundField:
 
     @property
     def order(self) -> int:
+        """The ambisonic order: 1 for four components, 2 for nine."""
         return math.isqrt(len(self.channels)) - 1
 
     @property
@@ -48,6 +49,7 @@ class SoundField:
 
     @property
     def head_locked(self) -> bool:
+        """Whether a stereo pair that does not turn with the head follows the components."""
         return len(self.channels) == self.components + 2
 
 
@@ -83,6 +85,7 @@ def _tagged_channels(payload: bytes, count: int) -> tuple[int, ...] | None:
 
 
 def is_tagged_ambisonic(header: bytes, stream: av.AudioStream) -> bool:
+    """Whether the stream's layout or its SA3D box says that it is ambisonics."""
     layout = stream.codec_context.layout.name
     return layout.startswith("ambisonic") or _sa3d_payload(header, stream.index) is not None
 

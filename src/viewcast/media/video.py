@@ -1,7 +1,5 @@
 """A 360° video's pictures, by media time."""
 
-import math
-from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cached_property
@@ -11,13 +9,11 @@ from typing import Any
 import av
 import numpy as np
 from av.container import InputContainer
-from av.filter import Graph
 from av.stream import Disposition
 
 from viewcast.errors import ViewcastError, option
 from viewcast.media.colour import ColourTags, Hdr10
 from viewcast.media.container import (
-    Packet,
     as_fraction,
     open_media,
     read_header,
@@ -25,26 +21,28 @@ from viewcast.media.container import (
     start_s,
 )
 from viewcast.media.content import Pictures
-from viewcast.media.conversion import Converter, add_chain, add_source, bit_depth
+from viewcast.media.conversion import Converter, bit_depth
+from viewcast.media.decoding import (
+    ROUNDING_S,
+    TimedFrames,
+    can_skip,
+    deinterlaced,
+    first_step_from,
+    from_keyframe,
+    retreating_from,
+    skip_unseen,
+)
 from viewcast.media.geometry import choose_geometry
 from viewcast.media.tags import read_tags
 from viewcast.storage import Address, Location, locate
-from viewcast.traces.clock import MAX_MEDIA_TIME_S, RATE_HZ, REPLAY_JUMP_S
+from viewcast.traces.clock import MAX_MEDIA_TIME_S, REPLAY_JUMP_S
 
 MAX_FRAME_RATE = 120
 
-_ROUNDING_S = 0.00055  # Matroska rounds timestamps to the nearest millisecond.
-_LOOKAHEAD_PACKETS = 8
+_MOST_STRAY_FRAMES = 8
 _NTSC_DENOMINATOR = 1001
-_FIRST_RETREAT_S = 1.0
 _TIMED_FORMATS = ("mov", "matroska", "mpegts")
 """Formats in which every packet has its display time, so that a seek finds the same frames."""
-
-TimedFrames = Iterator[tuple[float, av.VideoFrame]]
-
-
-def _first_step_from(time_s: float) -> int:
-    return max(math.ceil((time_s - _ROUNDING_S) * RATE_HZ), 0)
 
 
 class NoVideoError(ViewcastError):
@@ -162,14 +160,15 @@ class Video:
 
     @property
     def expected_steps(self) -> int:
-        return _first_step_from(self.duration_s)
+        """How many 0.2 s steps the stated duration holds."""
+        return first_step_from(self.duration_s)
 
     @cached_property
     def frame_count(self) -> int:
         """Exactly how many frames `steady_frames` gives. It is read from the file's end."""
         if not self._timed:
             return max(self._frame_number(time_s) for time_s, _ in self._decode()) + 1
-        for seek_s in _retreating_from(self.duration_s):
+        for seek_s in retreating_from(self.duration_s):
             with open_media(self.path, pictures=False) as container:
                 stream = _video_stream(self.path, container)
                 self._seek(container, stream, seek_s)
@@ -183,7 +182,7 @@ class Video:
                     count = self._frame_number(min(last_s, MAX_MEDIA_TIME_S)) + 1
                     # A cut made without re-encoding leaves a stray picture past the stated end.
                     stated = round(self.duration_s * self.frame_rate)
-                    return stated if stated and 0 < count - stated <= _LOOKAHEAD_PACKETS else count
+                    return stated if stated and 0 < count - stated <= _MOST_STRAY_FRAMES else count
         raise self._no_picture()
 
     def steady_frames(self, first: int = 0, stop: int | None = None) -> Iterator[av.VideoFrame]:
@@ -239,14 +238,14 @@ class Video:
         shown, done, end_s = None, 0, 0.0
         for time_s, frame in self._decode(steps_only=True):
             if shown is not None:
-                due = max(_first_step_from(time_s), done)
+                due = max(first_step_from(time_s), done)
                 yield from repeat(shown, due - done)
                 done = due
             shown = frame
             lasts_s = (frame.duration or 0) * as_fraction(frame.time_base) or 1 / self.frame_rate
             end_s = time_s + float(lasts_s)
         if shown is not None:
-            yield from repeat(shown, max(_first_step_from(end_s), 1) - done)
+            yield from repeat(shown, max(first_step_from(end_s), 1) - done)
 
     def pictures(self, rows: int) -> Iterator[Pictures]:
         """(rows, 2·rows, 3) RGB at 5 Hz, in constant memory."""
@@ -254,10 +253,10 @@ class Video:
 
     def picture_at(self, time_s: float, rows: int) -> Pictures:
         """The picture on screen at one media time; past the end, the last one."""
-        for seek_s in _retreating_from(min(time_s, self.duration_s)):
+        for seek_s in retreating_from(min(time_s, self.duration_s)):
             shown = None
             for frame_s, frame in self._decode(seek_s):
-                if frame_s > time_s + _ROUNDING_S and (shown is not None or seek_s > 0):
+                if frame_s > time_s + ROUNDING_S and (shown is not None or seek_s > 0):
                     break
                 shown = frame
             if shown is not None:
@@ -266,7 +265,7 @@ class Video:
 
     def picture_near(self, time_s: float, rows: int) -> Pictures:
         """The picture of a keyframe near a media time, which takes one frame's decoding."""
-        for seek_s in _retreating_from(time_s if self._timed else 0.0):
+        for seek_s in retreating_from(time_s if self._timed else 0.0):
             for _, frame in self._decode(seek_s):
                 return self.to_picture(frame, rows)
         raise self._no_picture()
@@ -289,7 +288,7 @@ class Video:
         # The deinterlacer also looks at the frame before.
         needed = number - 1 if self._interlaced else number
         needed_s = float((needed + Fraction(1, 4)) / self.frame_rate) if needed > 0 else 0.0
-        for seek_s in _retreating_from(needed_s if self._timed else 0.0):
+        for seek_s in retreating_from(needed_s if self._timed else 0.0):
             frames = self._decode(seek_s)
             landed = next(frames, None)
             if landed and (not seek_s or self._frame_number(landed[0]) <= needed):
@@ -306,11 +305,11 @@ class Video:
             self._seek(container, stream, seek_s)
             packets = read_packets(self.path, container, stream)
             if seek_s > 0:
-                packets = _from_keyframe(packets)
-            if steps_only and _can_skip(container, stream) and not self._interlaced:
-                packets = _skip_unseen(packets, stream, self.origin_s)
+                packets = from_keyframe(packets)
+            if steps_only and can_skip(container, stream) and not self._interlaced:
+                packets = skip_unseen(packets, stream, self.origin_s)
             frames = self._checked(chain.from_iterable(map(stream.decode, packets)))
-            yield from _deinterlaced(frames) if self._interlaced else frames
+            yield from deinterlaced(frames) if self._interlaced else frames
 
     def _checked(self, frames: Iterator[av.VideoFrame]) -> TimedFrames:
         interval_s = 1 / float(self.frame_rate)
@@ -326,72 +325,3 @@ class Video:
                 )
             yield time_s, frame
             last_s = time_s
-
-
-def _retreating_from(time_s: float) -> Iterator[float]:
-    """Ever earlier places to seek to, ending at 0. A seek may land past the keyframe it needs."""
-    retreat_s = _FIRST_RETREAT_S
-    while time_s > 0:
-        yield time_s
-        time_s, retreat_s = time_s - retreat_s, 2 * retreat_s
-    yield 0.0
-
-
-def _from_keyframe(packets: Iterator[Packet]) -> Iterator[Packet]:
-    """Pass over what cannot be decoded after a seek: pictures shown before the first keyframe."""
-    keyframe_pts = None
-    for packet in packets:
-        if keyframe_pts is None and packet.is_keyframe:
-            keyframe_pts = packet.pts or 0
-        if keyframe_pts is not None and (packet.pts is None or packet.pts >= keyframe_pts):
-            yield packet
-
-
-def _deinterlaced(frames: TimedFrames) -> TimedFrames:
-    """One whole picture for each frame. The filter answers a frame late."""
-    graph, earlier_s = Graph(), None
-    for time_s, frame in frames:
-        if earlier_s is None:
-            filters = [("bwdif", "mode=send_frame"), ("buffersink", "")]
-            add_chain(graph, add_source(graph, frame), filters)
-            graph.configure()
-        graph.vpush(frame)
-        if earlier_s is not None:
-            yield earlier_s, graph.vpull()
-        earlier_s = time_s
-    if earlier_s is not None:
-        graph.vpush(None)
-        yield earlier_s, graph.vpull()
-
-
-def _can_skip(container: InputContainer, stream: av.VideoStream) -> bool:
-    # HEVC's "non-reference" pictures may still be referred to by a higher temporal layer.
-    indexed = container.format.name.startswith(("mov", "matroska"))
-    return indexed and stream.codec_context.name == "h264"
-
-
-def _skip_unseen(
-    packets: Iterator[Packet], stream: av.VideoStream, origin_s: float
-) -> Iterator[Packet]:
-    """Have the decoder pass over frames that no step shows and no other frame refers to."""
-    ahead: deque[tuple[Packet, int, float]] = deque()
-    latest_s: dict[int, float] = {}
-
-    def release() -> Packet:
-        packet, step, time_s = ahead.popleft()
-        replaced = time_s < latest_s.get(step, -math.inf)
-        stream.codec_context.skip_frame = "NONREF" if replaced else "DEFAULT"
-        latest_s.pop(step - 2 * RATE_HZ, None)
-        return packet
-
-    for packet in packets:
-        step, time_s = -1, math.inf
-        if packet.pts is not None and packet.time_base and not packet.is_discard:
-            time_s = packet.pts * float(packet.time_base) - origin_s
-            step = _first_step_from(time_s)
-            latest_s[step] = max(latest_s.get(step, time_s), time_s)
-        ahead.append((packet, step, time_s))
-        if len(ahead) > _LOOKAHEAD_PACKETS:
-            yield release()
-    while ahead:
-        yield release()

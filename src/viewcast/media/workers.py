@@ -47,6 +47,7 @@ class Failure:
     names_its_place: bool = False
 
     def message(self, place: object) -> str:
+        """One line for the user, about the job at `place`."""
         return self.cause if self.names_its_place else f"{place}: {self.cause}"
 
 
@@ -61,6 +62,7 @@ def core_count() -> int:
 
 
 def check_workers(workers: int | None) -> None:
+    """Refuse a count under 1. None stands for one on each core."""
     if workers is not None and workers < 1:
         raise ViewcastError(f"{option('workers', workers)} is too few. Give 1 or more.")
 
@@ -139,6 +141,7 @@ class Cluster:
         )
 
     def run(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Results[Job, Result]:
+        """Run the jobs on the cluster's workers."""
         executor = self._client.get_executor(pure=False)
         for job, future in _submit_lazily(executor, function, iter(jobs), self.threads):
             yield job, _result_of(future)

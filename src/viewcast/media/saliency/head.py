@@ -25,6 +25,8 @@ _CONTEXT_WEIGHT, _DRIFT_WEIGHT = 0.1, 0.5
 
 
 class HeadConfig(BaseModel):
+    """`head.json`: the backbone that a head was trained on, and the width of its tokens."""
+
     format_version: int = FORMAT_VERSION
     backbone: str
     width: int = Field(gt=0, le=8192)
@@ -66,6 +68,7 @@ class Head(nn.Module):
         return tokens + torch.cat(change, dim=-2)
 
     def save(self, folder: StrPath) -> None:
+        """Write the folder that `load` reads, whole or not at all."""
         with atomic_folder(folder, CONFIG_FILE) as staged:
             # save_file would make it readable by its owner alone, and so not by a cluster.
             (staged / WEIGHTS_FILE).write_bytes(save(self.state_dict()))
@@ -73,6 +76,7 @@ class Head(nn.Module):
 
     @classmethod
     def load(cls, folder: StrPath) -> "Head":
+        """Read a folder that `save` wrote, or raise `ViewcastError`."""
         try:
             config = HeadConfig.model_validate_json(Path(folder, CONFIG_FILE).read_bytes())
             check_format_version(folder, config.format_version, FORMAT_VERSION)
@@ -87,6 +91,7 @@ class Head(nn.Module):
         return head.eval()
 
     def fingerprint(self) -> str:
+        """A short hash of the weights, which becomes part of the maps' kind."""
         weights = nn.utils.parameters_to_vector(self.parameters()).detach().cpu().numpy()
         return hashlib.sha256(weights.tobytes()).hexdigest()[:8]
 

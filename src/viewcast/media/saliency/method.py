@@ -13,6 +13,8 @@ CLIP_STEPS = 5
 
 
 class SaliencyMethod(Protocol):
+    """Turns a clip of pictures into maps."""
+
     kind: str
     """What `Content.kind` will be."""
     rows: int
