@@ -3,7 +3,7 @@
 python benchmarks/leaderboard_presets.py RUNS [--only MODEL ...]
 
 An experiment trains every network for a few steps on generated viewers, in RUNS. All are then
-timed in turn in ONNX Runtime, on one thread, with the bundled models.
+timed in turn in ONNX Runtime, on one thread, with the bundled DiffVP.
 """
 
 import argparse
@@ -29,7 +29,7 @@ from viewcast.synthetic.viewers import generate_traces
 from viewcast.training.sampling import WindowSampler
 
 MODELS = ("mda", "pos-only", "track", "vpt360", "mftr", "star-vp", "wu-aaai20", "dvms")
-BUNDLED = ("crowd", "diffvp")
+BUNDLED = ("diffvp",)
 _STEPS = 8
 _SETTINGS = {"batch_size": 4, "validation_windows": 4, "validate_every": _STEPS}
 

@@ -213,6 +213,10 @@ def test_one_run_on_several_datasets_is_scored_on_each(tmp_path):
     assert checksums == [dataset.checksum for dataset in datasets.values()]
     assert results.summary["dataset"].to_list() == ["x", "y"]
 
+    only_x = experiment.on_datasets(["x"])
+    assert list(only_x.datasets) == ["x", "y"]
+    assert [t.run for t in run_experiment(only_x, tmp_path, datasets=datasets).trials] == [run]
+
 
 def test_published_figures_stand_only_beside_the_published_split(real_data, tmp_path):
     published = {"david": {"long_od": 1.0, "long_iou": 2.0}}

@@ -89,6 +89,7 @@ class DatasetEntry(_Table):
         content: The folder that `analyze` wrote, or a folder of such folders.
         direction: Follow the head, or the recorded gaze.
         hold_out_each_video: Train once for each video, on the others, and score on that one.
+        scored: If false, it is only there for a variant's `train_on`.
         scored_videos: Score only these videos.
         budget: Replaces the experiment's.
         scoring: Changes to the experiment's and the variants'.
@@ -99,6 +100,7 @@ class DatasetEntry(_Table):
     content: str | None = None
     direction: Literal["head", "gaze"] = "head"
     hold_out_each_video: bool = False
+    scored: bool = True
     scored_videos: list[str] | None = Field(default=None, min_length=1)
     budget: Budget | None = None
     scoring: Scoring = Scoring()
@@ -328,13 +330,13 @@ class Experiment(_Table):
             ViewcastError: The counts differ, or two datasets have one name.
         """
         entries: dict[str, DatasetEntry] = {}
-        for source in sources or self.datasets:
+        for source in sources or [name for name, entry in self.datasets.items() if entry.scored]:
             is_named = source in self.datasets or dataset_of(source)
             name = source if is_named else Path(source).resolve().stem
             if name in entries:
                 raise ViewcastError(f"Two datasets are called {name!r}. Rename one.")
             logs = DatasetEntry(traces=None if is_named else _absolute(source))
-            entries[name] = self.datasets.get(source, logs)
+            entries[name] = self.datasets.get(source, logs).model_copy(update={"scored": True})
         folders = list(content) * len(entries) if len(content) == 1 else content
         for field, paths in {"split": splits, "content": folders}.items():
             if paths and len(paths) != len(entries):
@@ -349,6 +351,8 @@ class Experiment(_Table):
             name: v if v.datasets is None else v.model_copy(update={"datasets": v.datasets + new})
             for name, v in self.variants.items()
         }
+        for name, entry in self.datasets.items():  # A variant may still train on these.
+            entries.setdefault(name, entry.model_copy(update={"scored": False}))
         return self.model_copy(update={"datasets": entries, "variants": variants})
 
     def reference_of(self, variant: str) -> str:

@@ -39,7 +39,7 @@ class Planner:
     def trials(self) -> list[ExperimentTrial]:
         """Every trial, in the order of the tables."""
         trials: list[ExperimentTrial] = []
-        for dataset in self._experiment.datasets:
+        for dataset in (name for name, e in self._experiment.datasets.items() if e.scored):
             self._dataset(dataset)
             for name, variant in self._experiment.variants.items():
                 if variant.datasets is None or dataset in variant.datasets:

@@ -180,7 +180,8 @@ class ExperimentTrial:
             )
         else:
             config = RunConfig.read(self.run)
-            network = load_network(self.run, config, self.plan and network_class(self.plan.model))
+            kind = None if self.plan is None else network_class(self.plan.model)
+            network = load_network(self.run, config, kind)
         check_changes(self.variant, network)
         for name, value in self.variant.buffers.items():
             network.get_buffer(name).fill_(value)

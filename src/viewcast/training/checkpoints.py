@@ -4,6 +4,7 @@ Accelerate's `save_state` and `torch.distributed.checkpoint` both pickle part of
 resuming could run a stranger's code. Both also write several files, which a kill can leave at odds.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +25,7 @@ class Checkpoint:
     path: Path | None
     job: str
     """Identifies the model, data and settings, so that no other job is ever resumed."""
-    modules: dict[str, nn.Module]
+    modules: Mapping[str, nn.Module]
     optimizers: list[torch.optim.Optimizer]
 
     def save(self, state: TrainingState) -> None:
