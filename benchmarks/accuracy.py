@@ -13,7 +13,7 @@ import viewcast
 from viewcast.evaluation.metrics import TileTally
 from viewcast.evaluation.splits import Dataset
 from viewcast.evaluation.windows import part_windows
-from viewcast.models.observations import Scene, futures, observe
+from viewcast.models.observations import VideoContext, futures, observe
 from viewcast.sphere.viewport import Tiling
 
 DATASETS = ("david", "wu", "xu_cvpr", "wu_all", "xu_cvpr_new_videos", "jin", "nasrabadi")
@@ -32,7 +32,7 @@ def segment_calibration(dataset: Dataset, part: str = "test") -> float:
     """Of the chance that a tile is seen at all from 1.1 to 5.1 s ahead."""
     predictor, tally, tiling = viewcast.load(), TileTally(), Tiling(6, 12, (110, 90))
     for video, moments in part_windows(dataset, part, most=500).items():
-        made = predictor.forecast_recorded(observe(moments, Scene(dataset.audience(video))))
+        made = predictor.forecast_recorded(observe(moments, VideoContext(dataset.audience(video))))
         segment = made.segment(made.times[:, 5] - 0.1, 4, tiling.rows, tiling.cols, tiling.fov)
         tally.add(segment.seen, np.any(tiling.in_view(futures(moments)[:, 5:]), axis=1))
     return tally.calibration_error()

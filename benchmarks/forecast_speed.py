@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import torch
-from pages import fill_speed
+from pages import fill_table
 from threadpoolctl import threadpool_limits
 
 import viewcast
@@ -20,6 +20,7 @@ from viewcast.models.comparison.dvms import Dvms
 from viewcast.training.export import export_onnx
 
 BATCH = 128
+PAGE = str(Path(__file__).with_suffix(".md").resolve())
 
 
 def exported(peer: Dvms, history: torch.Tensor, graph: Path) -> Path:
@@ -58,7 +59,8 @@ def main(work: Path) -> None:
         timed = median_seconds({name: job for name, (job, _) in jobs.items()}, seconds_each=0.7)
     each = {name: seconds / jobs[name][1] for name, seconds in timed.items()}
     peers = list(each.values())[:3]
-    fill_speed(
+    fill_table(
+        PAGE,
         "forecasts",
         ["Job", "µs a viewer", "× DVMS in PyTorch", "× its graph", "× its whole job"],
         [

@@ -47,7 +47,8 @@ class GraphBuilder:
 
     def constant(self, numbers: ArrayLike, dtype: type = np.float32) -> "Value":
         """Store numbers in the graph."""
-        array, name = np.asarray(numbers, dtype), f"constant{len(self._graph.initializer)}"
+        array: NDArray[Any] = np.asarray(numbers, dtype)
+        name = f"constant{len(self._graph.initializer)}"
         data_type = DATA_TYPES[array.dtype.name]
         self._graph.initializer.add(
             name=name, dims=array.shape, data_type=data_type, raw_data=array.tobytes()

@@ -7,7 +7,7 @@ from builders import degrees_apart, replay, rows, wandering
 
 import viewcast as vc
 from viewcast.forecasting.spread import Spread
-from viewcast.models.observations import Scene, observe
+from viewcast.models.observations import VideoContext, observe
 from viewcast.sphere.directions import (
     from_yaw_pitch,
     great_circle_rad,
@@ -196,7 +196,9 @@ def test_gaze_counts_as_it_was_recorded_and_only_while_it_is_tracked():
         return tracker
 
     tracked, blinking, never = CROWD.forecast_many(map(tracked_until, (60, 59, 0)))
-    recorded = CROWD.forecast_recorded(observe([(viewing, np.array([59]))], Scene(AUDIENCE)))[0]
+    recorded = CROWD.forecast_recorded(
+        observe([(viewing, np.array([59]))], VideoContext(AUDIENCE))
+    )[0]
     assert degrees_apart(tracked, recorded) < 0.05 < 1 < degrees_apart(tracked, FORECAST)
     assert degrees_apart(blinking, FORECAST) < 0.01
     assert degrees_apart(never, FORECAST) < 0.01

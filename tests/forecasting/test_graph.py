@@ -24,7 +24,7 @@ from viewcast.models.crowd.model import Crowd
 from viewcast.models.graph import features_session, graph_inputs
 from viewcast.models.inputs import viewer_inputs
 from viewcast.models.memory import DECAYS, MEMORY_SHAPE, memory_session
-from viewcast.models.observations import Scene, observe
+from viewcast.models.observations import VideoContext, observe
 from viewcast.onnx_graphs import GraphBuilder, Session, drop_output
 from viewcast.onnx_schema import OnnxModel
 from viewcast.sphere import tiles
@@ -95,7 +95,7 @@ def test_the_memory_is_fading_sums_of_each_steps_numbers():
 
 
 def test_the_blocks_hold_what_they_are_named_for():
-    seen = observe([(VIEWING, np.array([50]))], Scene(vc.Audience().add(OTHERS[:3])))
+    seen = observe([(VIEWING, np.array([50]))], VideoContext(vc.Audience().add(OTHERS[:3])))
     own, blocks = features_session(1)(graph_inputs(seen))["own"][0], features.VERSIONS[1]
     recent = VIEWING.directions[36:51]
     turned = turn(recent, -to_yaw_pitch(recent[-1])[0])
@@ -111,7 +111,7 @@ def test_an_input_is_added_as_a_new_version_which_old_weights_never_read(monkeyp
     pitch = features.FeatureBlock("pitch", 1, lambda v: v.from_history(lambda poses: poses[-1, 1]))
     first = features.VERSIONS[1]
     monkeypatch.setitem(features.VERSIONS, 98, first._replace(own=(*first.own, pitch)))
-    network, seen = Crowd(features=98), observe([(VIEWING, np.array([50]))], Scene())
+    network, seen = Crowd(features=98), observe([(VIEWING, np.array([50]))], VideoContext())
     own = viewer_inputs(network.signature, seen)["own"]
     assert own.shape == (1, network.motion.in_features) == (1, 144)
     assert own[0, -1] == pytest.approx(to_yaw_pitch(VIEWING.directions[50])[1], abs=1e-3)

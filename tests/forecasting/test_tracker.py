@@ -9,7 +9,7 @@ import viewcast as vc
 from viewcast.forecasting import from_traces
 from viewcast.forecasting.tracker import gather
 from viewcast.models.memory import DECAYS, MEMORY_SHAPE, fading_sums
-from viewcast.models.observations import Scene, observe
+from viewcast.models.observations import VideoContext, observe
 from viewcast.sphere.directions import wrap_deg
 
 TRACES = wandering(steps=400)
@@ -37,7 +37,7 @@ def test_tracker_agrees_with_the_recorded_form(name, samples):
     kept = np.r_[0:120, 124:400]
     viewing = VIEWING.cut(kept)
     live = replay(predictor.track(AUDIENCE), viewing, samples).forecast()
-    seen = observe([(viewing, np.array([samples - 1]))], Scene(AUDIENCE))
+    seen = observe([(viewing, np.array([samples - 1]))], VideoContext(AUDIENCE))
     recorded = predictor.forecast_recorded(seen)[0]
     assert degrees_apart(live, recorded) < 0.05
     assert live.times == pytest.approx(recorded.times)

@@ -18,7 +18,7 @@ from viewcast.models.crowd.losses import draw
 from viewcast.models.crowd.model import Crowd
 from viewcast.models.inputs import viewer_inputs
 from viewcast.models.network import Preset
-from viewcast.models.observations import Scene, observe
+from viewcast.models.observations import VideoContext, observe
 from viewcast.sphere.directions import wrap_deg
 from viewcast.training import job
 from viewcast.training.content_trust import clearly_lower, judged_videos
@@ -92,7 +92,7 @@ def test_cues_turn_with_the_viewer_and_stop_at_the_limit():
     viewing, *others = wandering(["a"]).viewings("a")
     cues.most_viewers.fill_(5)
     for size in (5, 6):
-        seen = observe([(viewing, np.array([50]))], Scene(vc.Audience().add(others[:size])))
+        seen = observe([(viewing, np.array([50]))], VideoContext(vc.Audience().add(others[:size])))
         own = torch.as_tensor(viewer_inputs(vc.load().config.signature, seen)["own"])
         now = own[:, VERSIONS[1].viewers_now()]
         assert now.item() == pytest.approx(size / (size + 8))

@@ -5,16 +5,17 @@ A page has one coarse row for each second. `docs/graph.md` gives its format.
 
 import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from viewcast.audience.publishing import LEVELS, MIN_VIEWERS, publishable, segments_to_update
+from viewcast.audience.publishing import MIN_VIEWERS, publishable, segments_to_update
 from viewcast.audience.sums import BAND_PITCHES, Audience
 from viewcast.errors import ViewcastError, check_format_version
 from viewcast.models.crowd.audience_slice import CHANNELS, NUMBERS, totals_until
+from viewcast.sphere.directions import Floats
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, RATE_HZ
 
 FORMAT_VERSION = 1
@@ -22,15 +23,15 @@ _MAGIC = b"VCAP"
 _HEADER = struct.Struct("<4sHHII3f")
 """The magic, the version, the steps in a row, the first step, the rows, and each channel's unit."""
 _STEPS_PER_ROW = RATE_HZ
-_UNITS = (1 / LEVELS, 0.5 / LEVELS, 0.5 / LEVELS)
+_UNITS = (1 / 64, 1 / 128, 1 / 128)
 """Pitch is counted in right angles and is mostly small, so its channels get finer units."""
 
 
 class _Page(NamedTuple):
     first_step: int
     viewers: NDArray[np.uint16]
-    means: NDArray[np.int8]
-    """(rows, 54): the audience's sums divided by its viewers, in whole units."""
+    means: Floats
+    """(rows, 54): the audience's sums divided by its viewers."""
 
 
 def audience_page(
@@ -60,16 +61,17 @@ def audience_page(
     sums = np.diff(totals_until(shown, row_starts - 1), axis=0)
     samples = sums[:, :1]
     viewers = np.rint(samples[:, 0] / _STEPS_PER_ROW).clip(max=np.iinfo(np.uint16).max)
-    means = np.rint(sums / samples.clip(min=1) / _unit_of_each_number())
+    means = sums / samples.clip(min=1)
     too_few = viewers < MIN_VIEWERS
     viewers[too_few], means[too_few] = 0, 0
-    page = _Page(first_row * _STEPS_PER_ROW, viewers.astype("<u2"), means.astype(np.int8))
+    page = _Page(first_row * _STEPS_PER_ROW, viewers.astype("<u2"), means)
     if earlier is not None:
         _keep_published_rows(page, _parse(earlier))
     header = _HEADER.pack(
         _MAGIC, FORMAT_VERSION, _STEPS_PER_ROW, page.first_step, len(page.viewers), *_UNITS
     )
-    return header + page.viewers.tobytes() + page.means.tobytes()
+    levels = np.rint(page.means / _for_each_number(_UNITS)).clip(-127, 127).astype(np.int8)
+    return header + page.viewers.tobytes() + levels.tobytes()
 
 
 def read_audience_pages(pages: Iterable[bytes]) -> Audience:
@@ -90,7 +92,7 @@ def read_audience_pages(pages: Iterable[bytes]) -> Audience:
     moments_to_bands = np.linalg.inv((BAND_PITCHES[bands] / 90) ** np.arange(CHANNELS)[:, None])
     parts = []
     for page in map(_parse, pages):
-        sums = page.viewers[:, None] * _unit_of_each_number() * page.means
+        sums = page.viewers[:, None] * page.means
         by_channel = sums.reshape(-1, CHANNELS, NUMBERS // CHANNELS).repeat(_STEPS_PER_ROW, axis=0)
         part = Audience()
         part.first_step = page.first_step
@@ -102,8 +104,8 @@ def read_audience_pages(pages: Iterable[bytes]) -> Audience:
     return audience
 
 
-def _unit_of_each_number() -> NDArray[np.float64]:
-    return np.repeat(_UNITS, NUMBERS // CHANNELS)
+def _for_each_number(units: Sequence[float]) -> Floats:
+    return np.repeat(units, NUMBERS // CHANNELS)
 
 
 def _keep_published_rows(page: _Page, earlier: _Page) -> None:
@@ -125,8 +127,9 @@ def _parse(data: bytes) -> _Page:
     means_start = _HEADER.size + 2 * rows
     is_whole = len(data) == means_start + rows * NUMBERS
     is_in_video = first_step <= MAX_MEDIA_TIME_S * RATE_HZ
-    if not (is_whole and is_in_video and (steps_per_row, *units) == (_STEPS_PER_ROW, *_UNITS)):
+    has_usual_scales = steps_per_row == _STEPS_PER_ROW and all(0 < unit <= 1 for unit in units)
+    if not (is_whole and is_in_video and has_usual_scales):
         raise damaged
     viewers = np.frombuffer(data[_HEADER.size : means_start], "<u2")
-    means = np.frombuffer(data[means_start:], np.int8).reshape(rows, NUMBERS)
-    return _Page(first_step, viewers, means)
+    levels = np.frombuffer(data[means_start:], np.int8).reshape(rows, NUMBERS)
+    return _Page(first_step, viewers, levels * _for_each_number(units))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from viewcast.errors import ViewcastError
 from viewcast.forecasting.segments import Segment, SegmentPlan
 from viewcast.forecasting.spread import Spread
-from viewcast.models.observations import Scene
+from viewcast.models.observations import VideoContext
 from viewcast.models.runner import Prediction
 from viewcast.sphere.directions import Directions, Floats, Ints, to_yaw_pitch
 from viewcast.sphere.mixture import Mixture, sample_paths
@@ -127,6 +127,10 @@ class _TileMethods:
 class Forecast(_TileMethods):
     """One viewer's next five seconds, in 25 steps of 0.2 s. `Tracker.forecast` makes one.
 
+    Args:
+        batch: The forecasts among which it was made.
+        row: Its place among those.
+
     Example:
         >>> import viewcast as vc
         >>> tracker = vc.load().track()
@@ -212,12 +216,19 @@ class Forecasts(_TileMethods, Sequence[Forecast]):
     """A sequence of `Forecast`, whose arrays and tile methods also work on all at once.
 
     `Predictor.forecast_many` makes one.
+
+    Args:
+        prediction: What the model gave.
+        scenes: What is known of each video, with the rows that watch it.
+        now: (n,) media seconds of each viewer's newest pose.
+        speed: (n,) media seconds per second, or None if all play at 1.
+        spread: Lays a mixture around the paths of a model that gives none.
     """
 
     def __init__(
         self,
         prediction: Prediction,
-        scenes: Sequence[tuple[Scene, Ints | slice]],
+        scenes: Sequence[tuple[VideoContext, Ints | slice]],
         now: Floats,
         speed: Floats | None,
         spread: Spread | None,

@@ -14,7 +14,7 @@ from viewcast.forecasting.predictor import Predictor
 from viewcast.media.content import ContentLibrary
 from viewcast.models.crowd.audience_slice import REACH_STEPS
 from viewcast.models.maps import content_for
-from viewcast.models.observations import Scene, observe
+from viewcast.models.observations import VideoContext, observe
 from viewcast.traces.clock import HORIZON_STEPS
 from viewcast.traces.ids import unknown_video
 from viewcast.traces.table import Traces
@@ -48,7 +48,9 @@ def forecast_ends(
                 span = np.arange(rows, rows := rows + len(own))
                 scenes.append((predictor.scene(audience, content), span))
             ends = [(v, np.array([len(v.steps) - 1])) for own, _ in batch for v in own]
-            made = predictor.forecast_recorded(replace(observe(ends, Scene()), scenes=scenes))
+            made = predictor.forecast_recorded(
+                replace(observe(ends, VideoContext()), scenes=scenes)
+            )
             parts.append(np.stack([made.times.round(3), made.yaw, made.pitch]).reshape(3, -1))
         keys += [(video, viewing.viewer, viewing.number) for viewing in viewings]
     ids = pl.DataFrame(keys, schema=["video", "viewer", "viewing"], orient="row")

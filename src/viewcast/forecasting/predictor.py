@@ -12,7 +12,7 @@ from viewcast.forecasting.runs import RunConfig
 from viewcast.forecasting.tracker import Tracker, gather, keep_memories
 from viewcast.media.content import Content
 from viewcast.models.maps import FROM_AUDIENCE, NO_MAPS, kind_of
-from viewcast.models.observations import Observations, Scene
+from viewcast.models.observations import Observations, VideoContext
 from viewcast.models.runner import Model, Prediction
 from viewcast.traces.clock import HORIZON_STEPS, STEP_S
 from viewcast.traces.viewing import Viewing
@@ -103,7 +103,7 @@ class Predictor:
 
     def scene(
         self, audience: Audience | None = None, content: Content | None = None, live: bool = False
-    ) -> Scene:
+    ) -> VideoContext:
         """Bundle what is known of a video, once this model is known to read it.
 
         Args:
@@ -128,7 +128,7 @@ class Predictor:
             )
         trained_on = self.config.maps
         if trained_on == NO_MAPS:
-            return Scene(audience, None, live)
+            return VideoContext(audience, None, live)
         if content is None:
             if trained_on != FROM_AUDIENCE and not self._noted_no_content:
                 self._noted_no_content = True
@@ -139,7 +139,7 @@ class Predictor:
                 f"{self.name} was trained on {trained_on!r} maps, and {content.name} has "
                 f"{kind_of(content)!r}. Train on these, or pass {option('allow_other_maps', True)}."
             )
-        return Scene(audience, content, live)
+        return VideoContext(audience, content, live)
 
     def check_unseen(self, viewings: Iterable[Viewing]) -> None:
         """Refuse to be scored on viewings that this model was trained on.

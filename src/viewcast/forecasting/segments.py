@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from viewcast.audience.sums import Audience
 from viewcast.errors import ViewcastError
-from viewcast.models.observations import Scene
+from viewcast.models.observations import VideoContext
 from viewcast.sphere.directions import Floats, Ints
 from viewcast.sphere.mixture import Mixture
 from viewcast.sphere.tiles import TileProjector, tile_projector
@@ -46,7 +46,7 @@ class SegmentPlan:
         self,
         mixture: Mixture,
         times: Floats,
-        scenes: Sequence[tuple[Scene, Ints | slice]],
+        scenes: Sequence[tuple[VideoContext, Ints | slice]],
         start: ArrayLike,
         duration: float,
     ) -> None:

@@ -10,7 +10,7 @@ from viewcast.errors import ViewcastError
 from viewcast.forecasting.forecast import Forecast, Forecasts
 from viewcast.forecasting.poses import PoseBuffer, recent
 from viewcast.forecasting.runs import RunConfig
-from viewcast.models.observations import Observations, Scene
+from viewcast.models.observations import Observations, VideoContext
 from viewcast.sphere.directions import Floats, Ints
 from viewcast.traces.clock import MAX_MEDIA_TIME_S, RATE_HZ, REPLAY_JUMP_S
 
@@ -38,6 +38,10 @@ class Tracker:
 
     Its size and its time per forecast stay flat for hours. Use it from one thread at a time.
 
+    Attributes:
+        predictor: The model that forecasts for it.
+        scene: What is known of the video. Set it to another `Predictor.scene` at any time.
+
     Example:
         >>> import viewcast as vc
         >>> tracker = vc.load("linear").track()
@@ -47,7 +51,7 @@ class Tracker:
         [14.0, 16.0, 18.0]
     """
 
-    def __init__(self, predictor: Forecaster, scene: Scene) -> None:
+    def __init__(self, predictor: Forecaster, scene: VideoContext) -> None:
         self.predictor, self.scene = predictor, scene
         self.reset()
 
@@ -192,7 +196,7 @@ def gather(
 ) -> tuple[Observations, Floats]:
     """What the trackers have seen, as one batch, and their media times."""
     buffers, times, steps, speeds = [], [], [], []
-    groups: dict[Scene, list[int]] = {}
+    groups: dict[VideoContext, list[int]] = {}
     for row, tracker in enumerate(trackers):
         if not tracker._poses.rows:
             raise ViewcastError("A tracker has no samples yet. Call observe() before forecasting.")
@@ -201,7 +205,7 @@ def gather(
         steps.append(int(tracker._time * RATE_HZ + 0.5))
         speeds.append(tracker._speed)
         groups.setdefault(tracker.scene, []).append(row)
-    scenes: list[tuple[Scene, Ints | slice]] = [
+    scenes: list[tuple[VideoContext, Ints | slice]] = [
         (scene, np.array(rows) if len(groups) > 1 else slice(None))
         for scene, rows in groups.items()
     ]

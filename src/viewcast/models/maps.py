@@ -7,7 +7,7 @@ import numpy as np
 
 from viewcast.errors import ViewcastError, option
 from viewcast.media.content import Content, ContentLibrary
-from viewcast.models.observations import Scene
+from viewcast.models.observations import VideoContext
 from viewcast.models.signature import MapSource, MapWindow, Signature
 from viewcast.sphere.directions import Floats, Ints
 from viewcast.sphere.projections import resize
@@ -45,7 +45,9 @@ def content_for(library: ContentLibrary | None, viewings: Sequence[Viewing]) -> 
     return content
 
 
-def map_inputs(signature: Signature, kind: str, scene: Scene, presents: Ints) -> dict[str, Floats]:
+def map_inputs(
+    signature: Signature, kind: str, scene: VideoContext, presents: Ints
+) -> dict[str, Floats]:
     """Each of the signature's map windows, around each of the `presents` (media steps).
 
     `kind` is what the run was trained on: "none", "audience", or the kind of its content.
@@ -66,7 +68,7 @@ def map_inputs(signature: Signature, kind: str, scene: Scene, presents: Ints) ->
 
 
 def _fill(
-    maps: Floats, source: MapSource, window: MapWindow, kind: str, scene: Scene, steps: Ints
+    maps: Floats, source: MapSource, window: MapWindow, kind: str, scene: VideoContext, steps: Ints
 ) -> None:
     stored = None if scene.content is None else getattr(scene.content, source)
     if scene.content is not None and stored is not None:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from viewcast.media.content import Content
 
 
-class Scene(NamedTuple):
+class VideoContext(NamedTuple):
     """What is known of a video. When `live`, the audience counts only up to the present."""
 
     audience: Audience | None = None
@@ -51,7 +51,7 @@ class Observations:
     """(n, k, 1): 1 for those of `new_poses` that are no padding."""
     step: Ints
     """(n,): the present, in steps of media time."""
-    scenes: Sequence[tuple[Scene, Ints | slice]]
+    scenes: Sequence[tuple[VideoContext, Ints | slice]]
     """Each scene, with the rows that it belongs to."""
     speed: Floats | None = None
     """(n,): media seconds per second, if not 1."""
@@ -77,7 +77,7 @@ class Observations:
         """(n, 3, 3): turns directions of the viewer's frame, by `directions @ matrix`."""
         return turn_matrices(self.heading_rad)
 
-    def media_steps(self, ahead: Ints) -> Iterator[tuple[Scene, Ints | slice, Ints]]:
+    def media_steps(self, ahead: Ints) -> Iterator[tuple[VideoContext, Ints | slice, Ints]]:
         """Each scene and its rows, with the media steps (rows, k) that lie `ahead` (k,) of them."""
         for scene, rows in self.scenes:
             reach = np.minimum(ahead, 0) if scene.live else ahead
@@ -95,7 +95,9 @@ def unbroken_runs(steps: Ints) -> tuple[Ints, Ints]:
 
 
 def observe(
-    moments: Sequence[tuple[Viewing, Ints]], scene: Scene, most_known: Ints | int = HISTORY_STEPS
+    moments: Sequence[tuple[Viewing, Ints]],
+    scene: VideoContext,
+    most_known: Ints | int = HISTORY_STEPS,
 ) -> Observations:
     """What a tracker would hold at the given samples (by index) of recorded viewings."""
     viewings = [viewing for viewing, _ in moments]
@@ -114,7 +116,8 @@ def observe(
     past = present[:, None] - np.minimum(np.arange(HISTORY_STEPS)[::-1], known[:, None] - 1)
 
     def recent(tracks: Sequence[Floats]) -> Floats:
-        return np.concatenate(tracks, dtype=np.float32).take(past, axis=0)
+        joined: Floats = np.concatenate(tracks, dtype=np.float32)
+        return joined.take(past, axis=0)
 
     gaze_offsets = roll_deg = None
     if any(viewing.gaze is not None for viewing in viewings):

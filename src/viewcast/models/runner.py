@@ -10,7 +10,7 @@ import numpy as np
 from viewcast.models.graph import forecast_session, graph_inputs
 from viewcast.models.inputs import heading_input, viewer_inputs
 from viewcast.models.maps import map_inputs
-from viewcast.models.observations import Observations, Scene
+from viewcast.models.observations import Observations, VideoContext
 from viewcast.models.signature import Signature
 from viewcast.onnx_graphs import Arrays as Arrays
 from viewcast.sphere.directions import (
@@ -116,7 +116,7 @@ class NetworkModel:
             encoded.update(zip(rows[members].tolist(), found, strict=True))
         return np.stack([encoded[row] for row in range(len(rows))])
 
-    def _encoded(self, scene: Scene, steps: Ints) -> list[Floats]:
+    def _encoded(self, scene: VideoContext, steps: Ints) -> list[Floats]:
         # An audience's revision is replaced when it changes, which drops its encodings with it.
         source = scene.content or (scene.audience.revision if scene.audience else self)
         cache = self._encodings.setdefault(source, {})

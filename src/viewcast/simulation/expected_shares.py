@@ -13,7 +13,7 @@ from viewcast.evaluation.windows import Moments, in_groups
 from viewcast.forecasting.forecast import Forecasts
 from viewcast.forecasting.predictor import Predictor
 from viewcast.forecasting.segments import own_weight
-from viewcast.models.observations import Scene, observe
+from viewcast.models.observations import VideoContext, observe
 from viewcast.simulation.viewed_tiles import ViewedTiles
 from viewcast.sphere.directions import Floats, Ints
 from viewcast.sphere.tiles import tile_projector
@@ -41,7 +41,7 @@ class _TabledForecasts:
         self,
         viewed: ViewedTiles,
         predictor: Predictor,
-        scene: Scene,
+        scene: VideoContext,
         every_steps: int,
         tabulate: Callable[[Forecasts, Ints], Floats],
     ) -> None:
@@ -81,7 +81,7 @@ class ForecastShares:
     """
 
     def __init__(
-        self, viewed: ViewedTiles, predictor: Predictor, scene: Scene, every_steps: int = 2
+        self, viewed: ViewedTiles, predictor: Predictor, scene: VideoContext, every_steps: int = 2
     ) -> None:
         grid, audience = viewed.grid, scene.audience or Audience()
         self._segment_s, self._tiling = grid.segment_s, (grid.rows, grid.cols, viewed.tiling.fov)
@@ -115,7 +115,7 @@ class SteeringShares:
     """
 
     def __init__(
-        self, viewed: ViewedTiles, predictor: Predictor, scene: Scene, max_lead_s: float
+        self, viewed: ViewedTiles, predictor: Predictor, scene: VideoContext, max_lead_s: float
     ) -> None:
         self._segment_s = viewed.grid.segment_s
         self._reach = math.floor((max_lead_s + STEP_S) / self._segment_s) + 1

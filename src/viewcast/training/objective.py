@@ -10,7 +10,7 @@ from viewcast.evaluation.splits import Dataset
 from viewcast.evaluation.windows import part_windows
 from viewcast.forecasting.torch_runner import TorchRunner
 from viewcast.models.network import Network, Tensors
-from viewcast.models.observations import Observations, Scene, futures, observe
+from viewcast.models.observations import Observations, VideoContext, futures, observe
 from viewcast.models.runner import NetworkModel
 from viewcast.sphere.directions import Directions, Floats, great_circle_rad
 
@@ -42,7 +42,7 @@ def validation_windows(
         if videos is not None and video not in videos:
             continue
         content = dataset.content_of([viewing for viewing, _ in moments])
-        scene = Scene(dataset.audience(video, audience_size), content)
+        scene = VideoContext(dataset.audience(video, audience_size), content)
         windows.append((observe(moments, scene), futures(moments)))
     return windows
 

@@ -15,7 +15,7 @@ from viewcast.evaluation.windows import Moments
 from viewcast.models.inputs import into_frame, viewer_inputs
 from viewcast.models.maps import FROM_AUDIENCE, map_inputs
 from viewcast.models.network import Preset
-from viewcast.models.observations import Scene, futures, observe, unbroken_runs
+from viewcast.models.observations import VideoContext, futures, observe, unbroken_runs
 from viewcast.models.runner import Arrays
 from viewcast.models.signature import Signature
 from viewcast.sphere.directions import Ints, turn_matrices
@@ -140,7 +140,7 @@ class WindowSampler:
         hidden = video.viewings[0].video in self._withheld.get(video.dataset, ())
         if rng.random() < thin * _NO_CONTENT or hidden:
             content = None
-        scene = Scene(audience, content, live=rng.random() < thin * _LIVE, mirrored=mirrored)
+        scene = VideoContext(audience, content, live=rng.random() < thin * _LIVE, mirrored=mirrored)
         targets = [
             _joined_late(v, rng) if rng.random() < thin * _JOINED_LATE else v for v in targets
         ]
