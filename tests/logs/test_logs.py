@@ -328,3 +328,11 @@ def test_a_log_that_is_given_twice_counts_once(tmp_path, caplog):
     assert "count once: 2" in caplog.text
     still = make_log().with_columns(yaw=30.0, pitch=10.0)
     assert read_traces(pl.concat([still, still])).frame["viewing"].n_unique() == 2
+
+
+def test_an_id_that_is_typed_in_two_ways(caplog):
+    first = pl.int_range(pl.len()) == 0
+    accents = changed(video=pl.when(first).then(pl.lit("cafe\u0301")).otherwise(pl.lit("café")))
+    assert read_traces(accents, videos="cafe\u0301").frame["video"].to_list() == ["café"] * 42
+    read_traces(changed(video=pl.when(first).then(pl.lit("Hall.")).otherwise(pl.lit("hall"))))
+    assert "'Hall.' and 'hall' are read as two videos" in caplog.text

@@ -18,8 +18,11 @@ from viewcast.sphere.harmonics import Complexes
 from viewcast.traces.clock import RATE_HZ
 
 MIN_VIEWERS = 5
-LEVELS = 32
-"""A published sum is a whole number of 32nds of its moment's viewers, from -32 to 32."""
+LEVELS = 64
+"""A published sum is a whole number of 64ths of its moment's viewers, from -64 to 64.
+
+Half as many levels cost `crowd` about a quarter of what it gains from a large audience.
+"""
 
 
 def publishable(audience: Audience, earlier: Audience | None = None) -> Audience:

@@ -126,7 +126,7 @@ class Audience:
         return self.add_paths(weighted_paths(viewings))
 
     def add_paths(self, paths: Sequence[WeightedPath]) -> "Audience":
-        """`add`, for viewers whose samples have their weights already."""
+        """`add`, for `paths` whose samples have their weights already."""
         self._accumulate(paths, 1)
         self.viewers += len(paths)
         return self
@@ -143,7 +143,7 @@ class Audience:
     def without_paths(
         self, paths: Sequence[WeightedPath], steps: range | None = None
     ) -> "Audience":
-        """`without`, for viewers whose samples have their weights already."""
+        """`without`, with its `steps`, for `paths` whose samples have their weights already."""
         remaining = copy.copy(self)
         remaining.viewers -= len(paths)
         if steps is not None:
@@ -207,24 +207,38 @@ class Audience:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> "Audience":
-        """The inverse of `to_arrays`."""
+        """The audience whose `to_arrays` gave these `arrays`."""
         audience = cls(str(arrays["video"]))
         _, audience.viewers, audience.first_step = arrays["header"].tolist()
         audience.sums = arrays["sums"].reshape(-1, _BANDS, len(ORDERS))
         return audience
 
     def window_sums(self, after: Ints, until: Ints, channels: Ints) -> Complexes:
-        """(..., 9): each channel summed over the steps in (after, until], in constant time."""
+        """Sum over windows of time, each in constant time. The arguments broadcast.
+
+        Args:
+            after: The 0.2 s step just before each window.
+            until: Each window's last step.
+            channels: Which sum to take: `COUNT`, `PITCH` or `PITCH_SQUARED`.
+
+        Returns:
+            (..., 9): a complex sum for each order.
+        """
         sums = self.totals_until(until, channels) - self.totals_until(after, channels)
         return sums.astype(np.float32).view(np.complex64)
 
     def totals_until(self, steps: Ints, channels: Ints) -> Floats:
-        """(..., 18): each channel summed up to and with each step, as pairs of doubles."""
+        """(..., 18): each of `channels` summed up to and with each of `steps`, as real pairs."""
         totals, rows = self._running_totals
         return totals.take(rows.take(steps - (self.first_step - 1), mode="clip") + channels, 0)
 
     def mixture(self, after: Ints, until: Ints) -> Mixture:
-        """Where viewers looked during each (after, until]; near the equator where none did."""
+        """Where viewers looked during windows of time; near the equator where none did.
+
+        Args:
+            after: The 0.2 s step just before each window.
+            until: Each window's last step.
+        """
         channels = np.array([COUNT, PITCH, PITCH_SQUARED])
         ring = on_ring(self.window_sums(after[..., None], until[..., None], channels), _RING)
         # One imagined viewer, who looks anywhere, keeps a thin audience from seeming certain.
@@ -242,7 +256,17 @@ class Audience:
         )
 
     def maps(self, first_step: int, steps: int, rows: int, cols: int) -> Floats:
-        """(steps, rows, cols) heat maps, each peaking at 1; zero where nobody was watching."""
+        """Equirectangular heat maps of where viewers looked.
+
+        Args:
+            first_step: The first map's media time, in steps of 0.2 s.
+            steps: How many maps to make, one for each step.
+            rows: Each map's height in cells.
+            cols: Its width.
+
+        Returns:
+            (steps, rows, cols), each peaking at 1, or zero where nobody was watching.
+        """
         wanted = np.arange(first_step, first_step + steps) - self.first_step
         held = (wanted >= 0) & (wanted < len(self.sums))
         ring = on_ring(self.sums[wanted[held]], cols, first_deg=-180 + 180 / cols)
@@ -251,6 +275,12 @@ class Audience:
         maps = np.zeros((steps, rows, cols), np.float32)
         maps[held] = np.maximum(heat, 0) / np.maximum(heat.max(axis=(1, 2), keepdims=True), 1e-3)
         return maps
+
+    @property
+    def running_totals(self) -> Floats:
+        """(steps + 1, 54): the three channels of `totals_until`, from before the first step on."""
+        totals, rows = self._running_totals
+        return totals.reshape(len(rows), -1)
 
     @cached_property
     def _running_totals(self) -> tuple[Floats, Ints]:

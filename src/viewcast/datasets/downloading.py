@@ -17,7 +17,7 @@ from viewcast.datasets.registry import (
     DATASETS,
     VARIANTS,
     XU_PAMI_ADVICE,
-    Dataset,
+    PublicDataset,
     cache_path,
     videos_path,
 )
@@ -43,7 +43,7 @@ Progress = Callable[[str, int, int | None], None]
 """Hears what is being done, how many bytes of it are done, and of how many if that is known."""
 
 
-def find_dataset(name: str) -> tuple[str, Dataset]:
+def find_dataset(name: str) -> tuple[str, PublicDataset]:
     """The dataset behind a name or one of its variants, and its own name."""
     if name == "xu_pami":
         raise ViewcastError(XU_PAMI_ADVICE)
@@ -127,7 +127,7 @@ class _PoochBar:
 
 
 def _fetch(
-    url: str, dataset: Dataset, scratch: Path, video_folder: Path | None, progress: Progress
+    url: str, dataset: PublicDataset, scratch: Path, video_folder: Path | None, progress: Progress
 ) -> Path:
     """Download the archive, unpack any videos, and give the folder of the unpacked traces."""
     scratch.mkdir()
@@ -158,7 +158,7 @@ def _members_in(archive: zipfile.ZipFile, folder: str) -> dict[str, zipfile.ZipI
     return {path.removeprefix(inside): m for path, m in paths.items() if path.startswith(inside)}
 
 
-def _unpack_traces(archive: zipfile.ZipFile, url: str, dataset: Dataset, into: Path) -> Path:
+def _unpack_traces(archive: zipfile.ZipFile, url: str, dataset: PublicDataset, into: Path) -> Path:
     wanted = list(_members_in(archive, dataset.folder).values())
     if not wanted or sum(member.file_size for member in wanted) > MAX_UNPACKED_BYTES:
         raise ViewcastError(f"{url} does not hold {dataset.folder} as it was published.")
@@ -167,7 +167,7 @@ def _unpack_traces(archive: zipfile.ZipFile, url: str, dataset: Dataset, into: P
 
 
 def _unpack_videos(
-    archive: zipfile.ZipFile, url: str, dataset: Dataset, into: Path, progress: Progress
+    archive: zipfile.ZipFile, url: str, dataset: PublicDataset, into: Path, progress: Progress
 ) -> None:
     held = _members_in(archive, dataset.video_folder)
     names = [f"{video}.mp4" for video in dataset.videos]
@@ -193,7 +193,7 @@ def _is_video(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
         return packed.read(8)[4:] == b"ftyp" and member.file_size <= MAX_VIDEO_BYTES
 
 
-def _check(traces: Traces, dataset: Dataset, url: str) -> None:
+def _check(traces: Traces, dataset: PublicDataset, url: str) -> None:
     mean = from_uv(traces.frame["u"], traces.frame["v"]).mean(axis=0, dtype=np.float64)
     if abs(len(traces) / dataset.steps - 1) > _STEPS_TOLERANCE:
         fault = f"{len(traces):,} samples, not {dataset.steps:,}"

@@ -13,14 +13,14 @@ from viewcast.datasets.registry import cached_table, dataset_of
 from viewcast.errors import ViewcastError, option
 from viewcast.logs.conventions import AmbiguousLogError, check_choice
 from viewcast.logs.findings import Findings
-from viewcast.logs.gathering import Log, Part, gather_log
+from viewcast.logs.gathering import Log, LogPart, gather_log
 from viewcast.logs.gridding import grid_log
 from viewcast.logs.log_files import BYTES_PER_ROW, LogFiles, VideoIndex, Videos
 from viewcast.logs.motion_check import check_motion
 from viewcast.logs.options import LogOptions
 from viewcast.logs.sources import list_files
 from viewcast.logs.table_files import frame_table, scan_table
-from viewcast.logs.unnamed_ids import note_guessed_ids, refuse_hidden_ids
+from viewcast.logs.unnamed_ids import note_alike_videos, note_guessed_ids, refuse_hidden_ids
 from viewcast.storage import is_remote
 from viewcast.traces.table import Traces
 
@@ -155,14 +155,16 @@ class _Reader:
         self._options = options
         self._layout: layouts.DatasetLayout | None = None
         self._files: LogFiles | None = None
-        self._only_part: Part | None = None
+        self._only_part: LogPart | None = None
         if not (isinstance(source, str | os.PathLike) or is_remote(source)):
             self._name = source.name if isinstance(source, Traces) else name or "the data frame"
             table = frame_table(_as_polars(source).lazy(), self._name)
-            self._only_part = Part(table, "video", "viewer")
+            self._only_part = LogPart(table, "video", "viewer")
         elif dataset := dataset_of(source):
             self._name = str(source)
-            self._only_part = Part(scan_table(cached_table(dataset), bool), self._name, self._name)
+            self._only_part = LogPart(
+                scan_table(cached_table(dataset), bool), self._name, self._name
+            )
         else:
             self._name = os.fspath(source) if isinstance(source, os.PathLike) else str(source)
             self._sizes = list_files(self._name)
@@ -206,11 +208,12 @@ class _Reader:
         if options.gaze:
             frame = frame.drop("roll", strict=False).with_columns(gaze_u="u", gaze_v="v")
         traces = Traces(frame, self._name)
-        if absent := sorted(filter(None, (videos or set()) - set(traces.videos if videos else ()))):
+        note_alike_videos(traces.videos, findings)
+        if absent := sorted(filter(None, set(videos or ()) - set(traces.videos))):
             findings.note(f"videos with no samples: {len(absent):,} (first: {absent[0]!r})")
         return traces, findings
 
-    def _parts(self, videos: Videos | None, notes: list[str]) -> Iterable[Part]:
+    def _parts(self, videos: Videos | None, notes: list[str]) -> Iterable[LogPart]:
         if self._files is not None:
             notes += self._files.notes
             return self._files.parts(videos)

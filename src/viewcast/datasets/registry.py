@@ -11,7 +11,7 @@ SplitFile = dict[str, dict[str, list[str]]]
 
 
 @dataclass(frozen=True)
-class Dataset:
+class PublicDataset:
     """`folder` is where a GitHub `repository` holds the traces, at `commit`.
 
     A converted copy must have about so many `steps`, and this `mean_direction`. If the commit also
@@ -44,7 +44,7 @@ _DAVID_TITLES = (
 DAVID_VIDEOS = [f"{number}_{title}" for number, title in enumerate(_DAVID_TITLES.split(), start=1)]
 _NETLLM = ("duowuyms/NetLLM", "105bcf070f2bec808f7b14f8f5a953de6e4e6e54")
 DATASETS = {
-    "david": Dataset(
+    "david": PublicDataset(
         "19 videos, 57 viewers, 6 h",
         "David et al., MMSys 2018",
         "the copy is Apache-2.0; the authors' own terms were not seen",
@@ -57,7 +57,7 @@ DATASETS = {
         "David_MMSys_18/Stimuli",
         tuple(DAVID_VIDEOS),
     ),
-    "wu": Dataset(
+    "wu": PublicDataset(
         "18 videos, 48 viewers, 70 h",
         "Wu et al., MMSys 2017",
         "the authors ask to be cited; the copy is MIT",
@@ -67,7 +67,7 @@ DATASETS = {
         1_263_885,
         (0.5403, -0.0991, -0.0586),
     ),
-    "jin": Dataset(
+    "jin": PublicDataset(
         "27 videos, 84 viewers, 37 h",
         "Jin et al., ACM MM 2022",
         "the copy is MIT; the authors' own terms were not seen",
@@ -77,7 +77,7 @@ DATASETS = {
         673_277,
         (0.6358, 0.0267, 0.0409),
     ),
-    "xu_cvpr": Dataset(
+    "xu_cvpr": PublicDataset(
         "208 videos, 45 viewers, 67 h, with gaze",
         "Xu et al., CVPR 2018",
         "the authors state none; the copy is MIT",
@@ -88,7 +88,7 @@ DATASETS = {
         1_201_281,
         (0.3943, 0.0164, 0.0294),
     ),
-    "nasrabadi": Dataset(
+    "nasrabadi": PublicDataset(
         "28 videos, 60 viewers, 14 h",
         "Nasrabadi et al., MMSys 2019",
         "MIT, from the authors",

@@ -134,7 +134,7 @@ def assign_roles(place: str, headers: Sequence[str], named: Mapping[str, str]) -
 
 def _roles_in_arrays(headers: Sequence[str]) -> dict[str, str]:
     """An array's items have the headers `quaternion_0`, `quaternion_1` and so on."""
-    roles = {}
+    roles: dict[str, str] = {}
     for stem in (header.removesuffix("_0") for header in headers if header.endswith("_0")):
         fields = _ARRAY_FIELDS.get(stem.replace("_", ""), [])
         *items, beyond = (f"{stem}_{index}" for index in range(len(fields) + 1))

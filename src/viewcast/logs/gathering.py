@@ -25,7 +25,7 @@ _CLOCK_TEXT = r"^\s*(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)\s*$"
 
 
 @dataclass(frozen=True)
-class Part:
+class LogPart:
     """One table of a log, with the ids that its rows take if it has no such columns."""
 
     table: Table
@@ -78,7 +78,7 @@ def _seconds_if_typed(table: Table, header: str, dtype: pl.DataType) -> pl.Expr 
     return column.cast(pl.Int64) / 1e9 if dtype == pl.Time else None
 
 
-def _select_roles(part: Part, options: LogOptions) -> tuple[pl.LazyFrame, Layout]:
+def _select_roles(part: LogPart, options: LogOptions) -> tuple[pl.LazyFrame, Layout]:
     table = part.table
     schema = table.rows.collect_schema()
     if not schema:
@@ -103,7 +103,7 @@ def _select_roles(part: Part, options: LogOptions) -> tuple[pl.LazyFrame, Layout
     return table.rows.select(**roles), layout
 
 
-def _collect(plans: list[pl.LazyFrame], parts: list[Part]) -> list[pl.DataFrame]:
+def _collect(plans: list[pl.LazyFrame], parts: list[LogPart]) -> list[pl.DataFrame]:
     try:
         return pl.collect_all(plans, engine="streaming")
     except pl.exceptions.PolarsError:
@@ -147,7 +147,7 @@ def _check_length(name: str, rows: int) -> None:
         raise ViewcastError(f"{name} has over {MAX_ROWS:,} rows. Import it in parts.")
 
 
-def gather_log(name: str, parts: Iterable[Part], options: LogOptions, findings: Findings) -> Log:
+def gather_log(name: str, parts: Iterable[LogPart], options: LogOptions, findings: Findings) -> Log:
     """Read the columns that have roles from all of a log's parts, and record them in `findings`."""
     frames: list[pl.DataFrame] = []
     layouts: list[Layout] = []

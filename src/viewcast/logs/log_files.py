@@ -14,7 +14,7 @@ from viewcast.errors import ViewcastError, option
 from viewcast.logs import path_ids
 from viewcast.logs.columns import assign_roles, is_known
 from viewcast.logs.conventions import ambiguous, one_of
-from viewcast.logs.gathering import Part
+from viewcast.logs.gathering import LogPart
 from viewcast.logs.options import LogOptions
 from viewcast.logs.sources import names_one_file
 from viewcast.logs.table_files import (
@@ -28,6 +28,7 @@ from viewcast.logs.table_files import (
     table_suffix,
 )
 from viewcast.storage import Location, is_remote
+from viewcast.traces.ids import composed
 
 _NOT_LOGS = re.compile("(?i)readme|licen[cs]e")
 _OPENED_AT_ONCE = 16
@@ -42,12 +43,12 @@ Videos = Set[str | None]
 class VideoIndex:
     """The videos in one part of a log. `counts` has each `video`, as `written`, and its `rows`."""
 
-    part: Part
+    part: LogPart
     header: str | None
     counts: pl.DataFrame
 
     @classmethod
-    def of(cls, part: Part, columns: Mapping[str, str]) -> "VideoIndex":
+    def of(cls, part: LogPart, columns: Mapping[str, str]) -> "VideoIndex":
         """Read the part's video column, and no other."""
         table = part.table
         with reading_errors(table.place):
@@ -61,7 +62,7 @@ class VideoIndex:
             video = clean_ids(as_text("written", schema[header]), table.from_spreadsheet)
             return cls(part, header, counts.with_columns(video=video).collect(engine="streaming"))
 
-    def only(self, videos: Videos) -> Part | None:
+    def only(self, videos: Videos) -> LogPart | None:
         """The part with just the rows of these videos, or None if it has none."""
         named = pl.Series(list(videos), dtype=pl.String).implode()
         kept = self.counts.filter(pl.col("video").is_in(named, nulls_equal=True))
@@ -108,7 +109,7 @@ class LogFiles:
         if others := sorted(map(str, sizes.keys() - set(self._files))):
             self.notes = [f"skipped files that are not logs: {len(others):,} (first: {others[0]})"]
 
-    def parts(self, videos: Videos | None) -> Iterator[Part]:
+    def parts(self, videos: Videos | None) -> Iterator[LogPart]:
         """The parts that hold these videos, or all of them for None. Few others are opened."""
         if videos is None:
             return self._open_all(self._files)
@@ -146,7 +147,7 @@ class LogFiles:
     def _indexes(self) -> list[VideoIndex]:
         return [VideoIndex.of(part, self._options.columns) for part in self._open_all(self._files)]
 
-    def _open_all(self, files: list[Location]) -> Iterator[Part]:
+    def _open_all(self, files: list[Location]) -> Iterator[LogPart]:
         if not is_remote(self._source):
             yield from map(self._open, files)
             return
@@ -156,7 +157,7 @@ class LogFiles:
                 opening = [pool.submit(copy_context().run, self._open, file) for file in some]
                 yield from (future.result() for future in opening)
 
-    def _open(self, file: Location, with_partitions: bool = True) -> Part:
+    def _open(self, file: Location, with_partitions: bool = True) -> LogPart:
         table = scan_table(file, lambda header: is_known(header) or header in self._named)
         if with_partitions and "=" in str(file.absolute()):
             headers = table.rows.collect_schema().names()
@@ -165,12 +166,13 @@ class LogFiles:
             values = {key: pl.lit(value, pl.String) for key, value in own.items()}
             table = replace(table, rows=table.rows.with_columns(**values))
         ids = self._ids(file)
-        return Part(table, ids["video"], ids["viewer"])
+        return LogPart(table, ids["video"], ids["viewer"])
 
     def _ids(self, file: Location) -> dict[str, str]:
         name = path_ids.stem(file)
         ids = {"video": name if self._is_alone else path_ids.folder_name(file), "viewer": name}
-        return ids | self._ids_of(file) if self._ids_of else ids
+        ids |= self._ids_of(file) if self._ids_of else {}
+        return {role: composed(text.strip()) for role, text in ids.items()}
 
     def _check_partitions(self, place: str, headers: list[str], keys: Iterable[str]) -> None:
         """An id may stand in a partition whose key is not one of the usual names."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from viewcast.errors import option
 from viewcast.logs.conventions import Convention, check_choice
-from viewcast.traces.ids import as_ids
+from viewcast.traces.ids import as_ids, composed
 
 
 @dataclass(frozen=True)
@@ -54,5 +54,5 @@ class LogOptions:
             drop_invalid,
             format,
             ids,
-            None if videos is None else frozenset(as_ids(videos)),
+            None if videos is None else frozenset(map(composed, as_ids(videos))),
         )

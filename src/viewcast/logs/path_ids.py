@@ -10,6 +10,7 @@ from viewcast.errors import ViewcastError, option
 from viewcast.logs.columns import may_be_id
 from viewcast.logs.table_files import SUFFIXES, normalize_header, table_suffix
 from viewcast.storage import Location
+from viewcast.traces.ids import composed
 
 _ID_FIELD = r"\{(video|viewer)\}"
 _MOST_STARS = 3
@@ -36,7 +37,7 @@ def partitions(file: Location) -> dict[str, str | None]:
     found: dict[str, str | None] = {}
     for name in file.absolute().parts[:-1]:
         if match := _PARTITION.fullmatch(name):
-            key, value = normalize_header(match[1]), unquote(match[2]).strip()
+            key, value = normalize_header(match[1]), composed(unquote(match[2]).strip())
             if may_be_id(key) and not _CALENDAR.fullmatch(key):
                 found[key] = None if value in ("", _NULL_PARTITION) else value
     return found

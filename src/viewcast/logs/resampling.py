@@ -22,7 +22,7 @@ _ROWS_FOR_OWN_INTERVAL = 5
 
 
 @dataclass(frozen=True)
-class Timeline:
+class RowTimeline:
     """The rows that move media time forward. All but `viewing_starts` have an entry for each."""
 
     rows: Ints
@@ -46,7 +46,7 @@ class Grid:
     fraction: Floats
 
 
-def find_timeline(times: Floats, trace_starts: Ints) -> Timeline:
+def find_timeline(times: Floats, trace_starts: Ints) -> RowTimeline:
     """Split traces, given one after another, at replays, and skip rows that add no new time."""
     starts = np.zeros(len(times), bool)
     intervals = np.diff(times, prepend=np.nan)
@@ -62,10 +62,10 @@ def find_timeline(times: Floats, trace_starts: Ints) -> Timeline:
         rows = np.flatnonzero(np.diff(np.maximum.accumulate(ticks), prepend=ticks[0] - 1))
         times, viewing, starts = times[rows], viewing[rows], starts[rows]
         intervals = np.where(starts, np.nan, np.diff(times, prepend=np.nan))
-    return Timeline(rows, times, viewing, starts, intervals, viewing_starts)
+    return RowTimeline(rows, times, viewing, starts, intervals, viewing_starts)
 
 
-def _medians(timeline: Timeline, values: Floats) -> Floats:
+def _medians(timeline: RowTimeline, values: Floats) -> Floats:
     """Each viewing's median, leaving out its first entry; NaN where there are too few to say."""
     value = pl.col("value").slice(1)
     median = pl.when(pl.len() > _ROWS_FOR_OWN_INTERVAL).then(value.quantile(0.5, "lower"))
@@ -73,13 +73,13 @@ def _medians(timeline: Timeline, values: Floats) -> Floats:
     return frame.group_by("viewing", maintain_order=True).agg(m=median)["m"].to_numpy()
 
 
-def usual_intervals_s(timeline: Timeline, whole_log_s: float) -> Floats:
+def usual_intervals_s(timeline: RowTimeline, whole_log_s: float) -> Floats:
     """Each viewing's usual interval. Devices differ, so only short viewings take the log's."""
     own = _medians(timeline, timeline.intervals_s)
     return np.where(own <= MAX_INTERVAL_S, own, whole_log_s)
 
 
-def find_pauses(timeline: Timeline, usual_s: Floats, clock: Floats | None) -> Ints:
+def find_pauses(timeline: RowTimeline, usual_s: Floats, clock: Floats | None) -> Ints:
     """The entries before which media time stood still for longer than a step."""
     paused = np.zeros(len(timeline.rows), bool)
     if timeline.rows[-1] >= len(timeline.rows):
@@ -95,7 +95,7 @@ def find_pauses(timeline: Timeline, usual_s: Floats, clock: Floats | None) -> In
     return np.flatnonzero(paused & ~timeline.starts)
 
 
-def find_gaps(timeline: Timeline, usual_s: Floats) -> Flags:
+def find_gaps(timeline: RowTimeline, usual_s: Floats) -> Flags:
     """The entries that are too long after the one before to be joined to it."""
     longest = np.maximum(MAX_GAP_S, _SLOW_LOG_SLACK * usual_s)
     # A step that is absent from a table already on the grid was left out for a reason.
@@ -116,14 +116,14 @@ def _on_grid(times: Floats) -> Flags:
     return np.asarray(np.abs(position - np.rint(position)) < _SNAP_STEPS)
 
 
-def snap_to_grid(timeline: Timeline, entries: Ints) -> Timeline:
+def snap_to_grid(timeline: RowTimeline, entries: Ints) -> RowTimeline:
     """Move these entries to their nearest steps, joined to nothing before them."""
     times, starts = timeline.times.copy(), timeline.starts.copy()
     times[entries], starts[entries] = np.rint(times[entries] * RATE_HZ) / RATE_HZ, True
     return replace(timeline, times=times, starts=starts)
 
 
-def lay_grid(timeline: Timeline, gaps: Flags, pauses: Ints) -> Grid:
+def lay_grid(timeline: RowTimeline, gaps: Flags, pauses: Ints) -> Grid:
     """Every step that the timeline covers. The last step before each of `pauses` is left out, so
     that no two neighbouring steps have a pause between them."""
     cells = np.floor(timeline.times * RATE_HZ + _SNAP_STEPS).astype(np.int64)

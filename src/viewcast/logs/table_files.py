@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,8 @@ _HEAD_BYTES = 1 << 16
 _MAX_LINES_ABOVE_HEADER = 100
 _MAX_LIST_FIELDS = 4
 _ROWS_FOR_LENGTHS = 1000
+_CACHED_HEADERS = 1024
+"""A log of many small files has the same headers in each."""
 _EXAMPLE_ROWS = 10
 _JSON_LINES_FOR_KEYS = 100_000
 
@@ -78,13 +81,19 @@ class Table:
         """The column as Float64; null where it holds anything else."""
         if dtype.is_numeric():
             return pl.col(column).cast(pl.Float64)
-        text = pl.col(column).cast(pl.String).str.strip_chars()
-        if mark := self.thousands.get(column):
-            plain = text.str.replace_all(mark, "", literal=True)
-            text = pl.when(text.str.contains(f"^{GROUPED[mark]}$")).then(plain).otherwise(text)
-        if self.decimal_comma:
-            text = text.str.replace(",", ".", literal=True)
-        return text.cast(pl.Float64, strict=False)
+        return _number_in_text(column, self.thousands.get(column), self.decimal_comma)
+
+
+@lru_cache(maxsize=_CACHED_HEADERS)
+def _number_in_text(column: str, thousands_mark: str | None, decimal_comma: bool) -> pl.Expr:
+    text = pl.col(column).cast(pl.String).str.strip_chars()
+    if thousands_mark:
+        is_grouped = text.str.contains(f"^{GROUPED[thousands_mark]}$")
+        plain = text.str.replace_all(thousands_mark, "", literal=True)
+        text = pl.when(is_grouped).then(plain).otherwise(text)
+    if decimal_comma:
+        text = text.str.replace(",", ".", literal=True)
+    return text.cast(pl.Float64, strict=False)
 
 
 def as_text(column: str, dtype: pl.DataType) -> pl.Expr:
@@ -95,8 +104,8 @@ def as_text(column: str, dtype: pl.DataType) -> pl.Expr:
 
 
 def clean_ids(text: pl.Expr, from_spreadsheet: bool) -> pl.Expr:
-    """Ids without their padding, and null where they are blank."""
-    text = text.str.strip_chars()
+    """Ids without their padding, with accents joined to their letters, and null where blank."""
+    text = text.str.strip_chars().str.normalize("NFC")
     if from_spreadsheet:
         text = text.str.replace(f"^'({FORMULA_START})", "$1")
     return text.replace("", None)
@@ -109,6 +118,7 @@ def overflowing(schema: pl.Schema) -> pl.Expr:
     return pl.col("#beyond").str.contains(r"\S").fill_null(False)
 
 
+@lru_cache(maxsize=_CACHED_HEADERS)
 def normalize_header(header: str) -> str:
     """`PlaybackTime (ms)` becomes `playback_time_ms`."""
     # Lower case would turn MBps, which is bytes, into Mbps.
@@ -196,7 +206,7 @@ def _flatten(
         for index, part in enumerate(dtype.fields):
             yield from _flatten(rows, value.struct[index], f"{name}_{part.name}", part.dtype)
     elif isinstance(dtype, pl.List | pl.Array):
-        if dtype.inner.is_numeric():
+        if dtype.inner.is_numeric() or dtype.inner == pl.String:
             items = value.arr if isinstance(dtype, pl.Array) else value.list
             longest = rows.head(_ROWS_FOR_LENGTHS).select(items.len().max()).collect().item()
             for index in range(min(longest or _MAX_LIST_FIELDS, _MAX_LIST_FIELDS)):
@@ -248,8 +258,9 @@ def scan_table(path: Location, is_known: Callable[[str], bool]) -> Table:
         source = _contents(path)
         with _open(path, source) as file:
             head = file.read(_HEAD_BYTES)
-            lines = head.splitlines()[: -1 if len(head) == _HEAD_BYTES else None]
-            text = [line.decode("utf-8-sig") for line in lines[:_MAX_LINES_ABOVE_HEADER]]
+            lines = head.removeprefix(codecs.BOM_UTF8).splitlines()
+            lines = lines[:-1] if len(head) == _HEAD_BYTES else lines
+            text = [line.decode() for line in lines[:_MAX_LINES_ABOVE_HEADER]]
             if not head.removeprefix(codecs.BOM_UTF8).strip():
                 raise ViewcastError(f"{path} is empty. It needs a header and some rows.")
             if suffix != ".json" and suffix not in JSON_LINES_SUFFIXES:

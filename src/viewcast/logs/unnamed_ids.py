@@ -1,4 +1,4 @@
-"""Logs that lack a video or a viewer column, or keep it under a header that is not known."""
+"""Ids that a log lacks, keeps under a header that is not known, or spells in two ways."""
 
 from itertools import pairwise
 
@@ -7,9 +7,11 @@ import polars as pl
 from viewcast.errors import option
 from viewcast.logs.columns import Layout
 from viewcast.logs.conventions import ambiguous, one_of
+from viewcast.logs.findings import Findings
 from viewcast.logs.gathering import Log
 from viewcast.logs.table_files import Table, reading_errors
 from viewcast.traces.clock import REPLAY_JUMP_S
+from viewcast.traces.ids import loosely
 
 _IDS = ("video", "viewer")
 _FEWEST_ROWS = 20
@@ -26,6 +28,15 @@ def note_guessed_ids(log: Log, frame: pl.DataFrame) -> None:
                 f"no {key} column, so the {key} ids are {shown} "
                 f"(see {option('ids')} and {option('columns')})"
             )
+
+
+def note_alike_videos(videos: list[str], findings: Findings) -> None:
+    """Ids are exact, so one that was typed in two ways gives two videos."""
+    first_spellings: dict[str, str] = {}
+    for video in videos:
+        if (first := first_spellings.setdefault(loosely(video), video)) != video:
+            findings.note(f"{first!r} and {video!r} are read as two videos, as ids are exact")
+            return
 
 
 def refuse_hidden_ids(log: Log) -> None:

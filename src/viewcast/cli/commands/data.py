@@ -9,10 +9,10 @@ from viewcast.cli.output import echo
 
 if TYPE_CHECKING:
     from viewcast.datasets.downloading import Progress
-    from viewcast.datasets.registry import Dataset
+    from viewcast.datasets.registry import PublicDataset
 
 
-def _show(name: str, dataset: "Dataset") -> None:
+def _show(name: str, dataset: "PublicDataset") -> None:
     from viewcast.datasets.registry import VARIANTS, cache_path
 
     state = "downloaded" if cache_path(name).is_file() else "not downloaded"

@@ -19,7 +19,7 @@ from viewcast.datasets.layouts import (
 )
 from viewcast.errors import ViewcastError, option
 from viewcast.logs.conventions import ambiguous
-from viewcast.logs.gathering import Part
+from viewcast.logs.gathering import LogPart
 from viewcast.logs.options import LogOptions
 from viewcast.storage import Location, read_start
 
@@ -44,7 +44,7 @@ class DatasetLayout:
     name: str
     fits: Callable[[Location], object]
     confirms: Callable[[str], object]
-    read: Callable[[list[Location], str | None, list[str]], Iterator[Part]]
+    read: Callable[[list[Location], str | None, list[str]], Iterator[LogPart]]
     counts_frames: bool = False
     has_free_units: bool = False
     published_name: str = ""
@@ -66,7 +66,7 @@ class DatasetLayout:
 
     def parts(
         self, source: str, files: list[Location], time_unit: str | None, notes: list[str]
-    ) -> Iterator[Part]:
+    ) -> Iterator[LogPart]:
         """Read those of a source's files that the layout names."""
         if not (own := [file for file in files if self.fits(file.absolute())]):
             raise ViewcastError(

@@ -13,7 +13,7 @@ import polars as pl
 from viewcast.datasets.layouts.rows import make_part
 from viewcast.errors import ViewcastError
 from viewcast.logs.conventions import Convention, unit_of_date
-from viewcast.logs.gathering import Part
+from viewcast.logs.gathering import LogPart
 from viewcast.logs.table_files import reading_errors
 from viewcast.sphere.directions import Floats
 from viewcast.storage import Location
@@ -34,7 +34,7 @@ def confirms(line: str) -> bool:
     return len(times) >= _FEWEST_TIMES and bool((np.diff(times) > 0).all())
 
 
-def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[LogPart]:
     for file in files:
         lines = _numbered_lines(file)
         if len(lines) < 3 or len(lines) % 2 == 0:

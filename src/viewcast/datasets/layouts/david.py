@@ -7,7 +7,7 @@ import numpy as np
 
 from viewcast.datasets.layouts.rows import make_part, read_numbers
 from viewcast.errors import ViewcastError
-from viewcast.logs.gathering import Part
+from viewcast.logs.gathering import LogPart
 from viewcast.storage import Location
 
 _ENDING = "_fixations.csv"
@@ -21,7 +21,7 @@ def confirms(line: str) -> bool:
     return line.replace(" ", "").lower().startswith("#idx,longitude,latitude,start")
 
 
-def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[LogPart]:
     if len({file.name for file in files}) < len(files):
         raise ViewcastError(f"{files[0].name} is in several folders. Name H/Scanpaths alone.")
     for file in files:
@@ -31,4 +31,4 @@ def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iter
         whole = make_part(file, video, "", time=start_ms / 1000, u=u, v=v)
         for viewer, (start, end) in enumerate(zip(starts, [*starts[1:], len(u)], strict=True)):
             table = replace(whole.table, rows=whole.table.rows[start:end], first_line=start + 2)
-            yield Part(table, video, str(viewer))
+            yield LogPart(table, video, str(viewer))

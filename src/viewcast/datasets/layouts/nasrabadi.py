@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from viewcast.datasets.layouts.rows import count_numbers, make_part, pose_columns, read_numbers
 from viewcast.logs.conventions import Convention
-from viewcast.logs.gathering import Part
+from viewcast.logs.gathering import LogPart
 from viewcast.storage import Location
 
 _VECTORS = Convention("vector", axes="unity")
@@ -21,7 +21,7 @@ def confirms(line: str) -> bool:
     return count_numbers(line) == 8
 
 
-def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[LogPart]:
     for file in files:
         viewer, video = _NAME.findall(file.name)[0]
         rows = read_numbers(file, file, range(8))

@@ -8,7 +8,7 @@ import numpy as np
 from viewcast.datasets.layouts.rows import count_numbers, make_part, pose_columns, read_numbers
 from viewcast.errors import ViewcastError
 from viewcast.logs.conventions import Convention
-from viewcast.logs.gathering import Part
+from viewcast.logs.gathering import LogPart
 from viewcast.sphere.quaternions import from_intrinsic_zxy
 from viewcast.storage import Location
 
@@ -27,7 +27,7 @@ def confirms(line: str) -> bool:
     return count_numbers(line) == 4
 
 
-def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[LogPart]:
     if len(folders := {file.absolute().parents[2] for file in files}) > 1:
         notes.append(f"{len(folders)} datasets were read as one, so their viewers share ids")
     for file in files:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from viewcast.datasets.layouts.rows import count_numbers, make_part, pose_columns, read_numbers
 from viewcast.logs.conventions import Convention
-from viewcast.logs.gathering import Part
+from viewcast.logs.gathering import LogPart
 from viewcast.storage import Location
 
 # x points at the frame's left edge, and y a quarter of the way across.
@@ -19,7 +19,7 @@ def confirms(line: str) -> bool:
     return count_numbers(line) == 4
 
 
-def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[LogPart]:
     for file in files:
         rows = read_numbers(file, file, range(4))
         poses = pose_columns(_VECTORS, rows[:, 1:])

@@ -9,7 +9,7 @@ import polars as pl
 
 from viewcast.errors import ViewcastError, option
 from viewcast.logs.conventions import Convention
-from viewcast.logs.gathering import Part
+from viewcast.logs.gathering import LogPart
 from viewcast.logs.table_files import Table, read_table, reading_errors
 from viewcast.sphere.directions import Floats, to_uv
 from viewcast.storage import Location
@@ -57,10 +57,10 @@ def pose_columns(convention: Convention, poses: Floats) -> dict[str, Floats]:
 
 def make_part(
     place: object, video: str, viewer: str, first_line: int | None = 1, **columns: Floats
-) -> Part:
+) -> LogPart:
     """One viewer's rows of one video, from a column for each role."""
     rows = pl.DataFrame(columns, nan_to_null=True).lazy()
-    return Part(Table(rows, str(place), first_line), video, viewer)
+    return LogPart(Table(rows, str(place), first_line), video, viewer)
 
 
 def frame_seconds(beside: Location, time_unit: str | None) -> dict[str, float] | float:

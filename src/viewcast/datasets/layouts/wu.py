@@ -8,7 +8,7 @@ import numpy as np
 
 from viewcast.datasets.layouts.rows import make_part, pose_columns, read_numbers
 from viewcast.logs.conventions import Convention
-from viewcast.logs.gathering import Part
+from viewcast.logs.gathering import LogPart
 from viewcast.storage import Location
 from viewcast.traces.clock import REPLAY_JUMP_S
 
@@ -24,7 +24,7 @@ def confirms(line: str) -> bool:
     return line.startswith("Timestamp,PlaybackTime,UnitQuaternion.x,")
 
 
-def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[LogPart]:
     for file in files:
         rows = read_numbers(file, file, range(1, 6), skip_lines=1)
         # The first rows can still carry the playback time of whatever was shown before.

@@ -14,7 +14,7 @@ import numpy as np
 from viewcast.datasets.layouts.rows import frame_seconds, make_part, read_numbers, seconds_of
 from viewcast.datasets.registry import numbered
 from viewcast.errors import ViewcastError
-from viewcast.logs.gathering import Part
+from viewcast.logs.gathering import LogPart
 from viewcast.storage import Location
 
 _NAME = re.compile(r"\d{3}\._[\d-]+_ori_\d+\.txt")
@@ -88,7 +88,7 @@ def _recordings(files: list[Location]) -> Iterator[tuple[str, Location, bytes]]:
                 raise ViewcastError(f"{file} cannot be read: {error}. Is it whole?") from None
 
 
-def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[LogPart]:
     durations = frame_seconds(files[0], time_unit) or FRAME_SECONDS
     seen = set()
     for viewer, place, text in _recordings(files):

@@ -9,7 +9,7 @@ import numpy as np
 from viewcast.datasets.layouts.rows import frame_seconds, make_part, pose_columns, seconds_of
 from viewcast.errors import ViewcastError
 from viewcast.logs.conventions import Convention
-from viewcast.logs.gathering import Part
+from viewcast.logs.gathering import LogPart
 from viewcast.storage import Location
 
 _LEFT_IS_POSITIVE = Convention("yaw-pitch", "degrees", flip=("yaw",))
@@ -31,10 +31,10 @@ def _holds_paths(matrix: np.ndarray) -> bool:
     if matrix.ndim != 2 or matrix.dtype.kind not in "fiu":
         return False
     samples, columns = matrix.shape
-    return columns % 2 == 0 and samples > columns
+    return bool(columns % 2 == 0 and samples > columns)
 
 
-def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[Part]:
+def read(files: list[Location], time_unit: str | None, notes: list[str]) -> Iterator[LogPart]:
     if find_spec("scipy") is None:
         raise ViewcastError("Reading a .mat file needs SciPy. Run: pip install scipy")
     matlab = import_module("scipy.io.matlab")
