@@ -1,8 +1,9 @@
 """Time each route of one `viewcast serve` process at three sizes, a request at a time.
 
-python benchmarks/endpoints.py
+python benchmarks/endpoints.py [--before SRC]
 """
 
+import argparse
 import json
 import os
 import secrets
@@ -14,13 +15,12 @@ from pathlib import Path
 from time import perf_counter
 
 import numpy as np
-from pages import duration, fill_speed
+from pages import duration, fill_table
 from processes import PYTHON, VIEWCAST, run
-from serving import HOST, running
+from serving import HOST, PAGE, add_before_option, environment_of, running, write_audiences
 from speed_sizes import LADDER, TABLES
 from websockets.sync.client import connect
 
-from viewcast.audience.catalogue import Catalogue
 from viewcast.forecasting.timing import median_seconds
 from viewcast.synthetic.viewers import generate_traces
 
@@ -28,7 +28,7 @@ VIDEO = "scene-000"
 SAMPLES, POSTED = (1, 90, 900), (300, 3_600, 36_000)
 GRIDS = ((2, 4), (6, 12), (20, 36))
 PAGES = ("/healthz", f"/v1/video?video={VIDEO}", "/metrics", "/openapi.json", "/")
-PAGES += ("/v1/page", "/static/viewcast.js")
+PAGES += ("/static/viewcast.js",)
 
 
 def samples(length):
@@ -88,13 +88,16 @@ def jobs_for(http, socket, token):
 
 
 def main():
-    token = secrets.token_hex(24)
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_before_option(parser)
+    before, token = parser.parse_args().before, secrets.token_hex(24)
+    os.environ.update(env := environment_of(before))
     with tempfile.TemporaryDirectory() as folder:
-        audiences, store = Path(folder, "audiences"), Path(folder, "posted.db")
-        Catalogue.write(generate_traces(*TABLES["usual"], seed=7), audiences)
+        audiences = write_audiences(generate_traces(*TABLES["usual"], seed=7), folder, env)
+        store = Path(folder, "posted.db")
         options = ("--audience", audiences, "--manifests", LADDER, "--store", store)
         began = perf_counter()
-        with running(*options, env=os.environ | {"VIEWCAST_WRITE_TOKEN": token}) as (port, _):
+        with running(*options, env=env | {"VIEWCAST_WRITE_TOKEN": token}) as (port, _):
             start_s = perf_counter() - began
             address = f"ws://{HOST}:{port}/v1/stream?video={VIDEO}"
             with (
@@ -118,7 +121,8 @@ def main():
             ).seconds,
         }
     rows += [[job, "", "", duration(seconds), ""] for job, seconds in processes.items()]
-    fill_speed("endpoints", ["Request", "Sizes", "Small", "Usual", "Ten times"], rows)
+    header = ["Request", "Sizes", "Small", "Usual", "Ten times"]
+    fill_table(PAGE, "endpoints-before" if before else "endpoints", header, rows)
 
 
 def median_s(job):

@@ -4,13 +4,15 @@ Wu's test viewers are replayed over WebSockets, against audiences of its trainin
 sends five messages a second, of one pose each, and the fifth also asks for a segment's rungs.
 Delay counts from when a question was due, so a generator that falls behind hides nothing.
 Then connections post to /v1/forecast as fast as it answers. With --memory, the WebSockets run
-alone, and the server's memory is printed in place of the table.
+alone, and the server's memory is printed in place of the table. With --before SRC, the service of
+another checkout is loaded instead, and fills the page's table for the release before.
 """
 
 import argparse
 import asyncio
 import gc
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -23,16 +25,20 @@ from urllib.request import urlopen
 import numpy as np
 import psutil
 import uvloop
-from pages import duration, fill_speed
+from pages import duration, fill_table
 from public_data import open_dataset
 
-from viewcast.audience.catalogue import Catalogue
+from viewcast.logs.writing import write_traces
+from viewcast.serving.running import allow_many_files
 from viewcast.sphere.directions import to_yaw_pitch
 
+PAGE = Path(__file__).resolve().with_name("service.md")
 HOST = "127.0.0.1"
 LADDER = "1900,3400,6400,12200,22700"
 WARM_UP_S = 5
 HTTP_S = 3
+LATE_S = 10
+"""How long the last answers are waited for."""
 POSES_A_SECOND = 5
 
 
@@ -114,7 +120,9 @@ async def stream(port, plans, server, seconds):
         socket.write(message)
         if at >= WARM_UP_S + len(usage):
             usage.append((sum(server.cpu_times()[:2]), server.memory_info().rss / 2**20))
-    await asyncio.sleep(0.5)
+    for _ in range(LATE_S * 10):
+        if any(socket.due for socket in sockets):
+            await asyncio.sleep(0.1)
     due, delays = np.transpose(timings)
     cpu_s, memory = np.transpose(usage)
     if unanswered := sum(len(socket.due) for socket in sockets):
@@ -167,21 +175,42 @@ def running(*options, env=None):
             server.terminate()
 
 
+def add_before_option(parser):
+    parser.add_argument("--before", metavar="SRC", help="The src folder of an earlier checkout.")
+
+
+def environment_of(before):
+    return os.environ | ({"PYTHONPATH": before} if before else {})
+
+
+def write_audiences(traces, folder, env):
+    """By the release that will serve them, since an earlier one may not read today's."""
+    write_traces(traces, table := Path(folder, "traces.parquet"))
+    audiences = Path(folder, "audiences")
+    command = [sys.executable, "-m", "viewcast", "audience", table, "-o", audiences]
+    subprocess.run(command, env=env, check=True, stdout=subprocess.DEVNULL)
+    return audiences
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    add_before_option(parser)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--viewers", type=int, default=1000)
+    parser.add_argument("--viewers", type=int, default=2000)
     parser.add_argument("--seconds", type=int, default=20)
     parser.add_argument("--tiles", default="8x8")
     parser.add_argument("--memory", action="store_true")
     options = parser.parse_args()
+    allow_many_files()
+    env = environment_of(options.before)
     dataset = open_dataset(options.data, "wu")
     by_video = dataset.viewings("test")
     viewings = [v for same_rank in zip(*by_video.values(), strict=False) for v in same_rank]
     with tempfile.TemporaryDirectory() as folder:
-        Catalogue.write(dataset.traces.select(by_video, dataset.split.train.viewers), folder)
-        served = ("--audience", folder, "--manifests", LADDER, "--tiles", options.tiles)
-        with running(*served) as (port, server):
+        earlier = dataset.traces.select(by_video, dataset.split.train.viewers)
+        served = ["--audience", write_audiences(earlier, folder, env), "--manifests", LADDER]
+        served += ["--tiles", options.tiles, "--max-connections", str(2 * options.viewers + 100)]
+        with running(*served, env=env) as (port, server):
             plans = list(scripts(viewings, options.viewers, options.seconds))
             cells, core_share, memory = uvloop.run(stream(port, plans, server, options.seconds))
             if options.memory:
@@ -192,7 +221,8 @@ def main():
             for connections in (1, 32):
                 cells = uvloop.run(post(port, list(scripts(viewings, connections, 10)), HTTP_S))
                 rows.append([f"HTTP with `state`, {connections} at a time", *cells, ""])
-    fill_speed("load", ["Load", "Decisions a second", "Median", "p99", "Worst", "Server"], rows)
+    header = ["Load", "Decisions a second", "Median", "p99", "Worst", "Server"]
+    fill_table(PAGE, "load-before" if options.before else "load", header, rows)
 
 
 if __name__ == "__main__":

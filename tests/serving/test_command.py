@@ -16,7 +16,9 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
+import viewcast as vc
 from viewcast.media.writing import write_video
+from viewcast.serving import running
 from viewcast.serving.store import AudienceStore
 
 WRITE_TOKEN = "write-token-0123456789"
@@ -99,11 +101,35 @@ def test_it_stops_cleanly_while_a_browser_holds_a_video_open(tmp_path):
         assert (server.communicate(timeout=9)[1], server.returncode) == ("", 0)
 
 
+def test_play_serves_an_encode_and_says_how_to_reach_it_from_a_headset(tmp_path):
+    write_video(path := tmp_path / "intro.mp4", [np.zeros((32, 64, 3), np.uint8)] * 5, 5)
+    encode = vc.encode(path, tmp_path / "out", rungs=["32:30"], workers=1)
+    with command(tmp_path / "out", name="play") as (server, http):
+        page, port = http.get("/v1/page").json(), http.base_url.port
+        assert page["video"] == "intro"
+        assert http.get(page["media_folder"] + "encode.json").json()["folder"] == encode.folder
+        server.send_signal(signal.SIGINT)
+        assert f"adb reverse tcp:{port} tcp:{port}" in server.stdout.read()
+        assert (server.stderr.read(), server.wait(60)) == ("", 0)
+
+
+def test_play_makes_a_token_for_any_address_but_loopback(cli, tmp_path, monkeypatch):
+    """Nothing listens here: the service is replaced by a note of its settings."""
+    monkeypatch.delenv("VIEWCAST_TOKEN", raising=False)
+    started = []
+    monkeypatch.setattr(running, "serve", lambda s, say: started.append(s) or say("http://name:1"))
+    said = [cli("play", tmp_path / "a.mp4", "--host", "192.0.2.1").out for _ in range(2)]
+    assert started[0].token != started[1].token
+    assert f"/#token={started[0].token}" in said[0]
+    cli("play", tmp_path / "a.mp4")
+    assert (started[2].host, started[2].token) == ("127.0.0.1", None)
+
+
 def test_workers_share_posts_and_metrics_and_stop_with_their_parent(world, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))  # A killed parent leaves its metrics behind.
     samples = world.samples["scene-000"][0]
-    with command("--workers", 2, "--store", tmp_path / "s.db", "--max-connections", 1) as running:
-        server, http = running
+    with command("--workers", 2, "--store", tmp_path / "s.db", "--max-connections", 1) as started:
+        server, http = started
 
         def viewer():
             """With room for one connection each, two viewers must be on different workers."""

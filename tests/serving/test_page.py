@@ -84,19 +84,24 @@ def pause_at(page, time_s):
     page.locator("#seek").fill(str(time_s))
 
 
-def colour_at(page, across=0.3, down=0.4):
-    box = page.locator("#view").bounding_box()
+def view_box(page):
+    page.evaluate("scrollTo(0, 0)")
+    return page.locator("#view").bounding_box()
+
+
+def pixel_at(page, across=0.3, down=0.4):
+    box = view_box(page)
     spot = {"x": box["x"] + across * box["width"], "y": box["y"] + down * box["height"]}
     image = Image.open(io.BytesIO(page.screenshot(clip=spot | {"width": 4, "height": 4})))
-    return tuple(255 * (np.asarray(image)[..., :3].mean(axis=(0, 1)) > 128))
+    return np.asarray(image)[..., :3].mean(axis=(0, 1))
 
 
 def sees(page, colour, *spot):
-    return soon(lambda: colour_at(page, *spot) == colour)
+    return soon(lambda: tuple(255 * (pixel_at(page, *spot) > 128)) == colour)
 
 
 def drag(page, yaw, pitch):
-    box = page.locator("#view").bounding_box()
+    box = view_box(page)
     x, y = box["x"] + box["width"] / 2, box["y"] + 60
     per_degree = max(box["width"], box["height"]) / 100
     for _ in range(4):
@@ -231,8 +236,7 @@ def test_the_quality_map_has_the_legends_colours_where_the_encode_has_its_offset
     playing.uncheck("#show-path")
     assert sees(playing, RED, 0.5, 0.5)
     playing.check("#show-quality")
-    playing.locator("#view").scroll_into_view_if_needed()
-    assert soon(lambda: colour_at(playing, 0.5, 0.5) != RED)
+    assert soon(lambda: pixel_at(playing, 0.5, 0.5)[2] > 80)
 
 
 def test_full_screen_keeps_the_controls(playing):
@@ -438,6 +442,12 @@ def test_vr180_covers_only_the_front(page, serve, tmp_path, options, colour):
     assert sees(page, GREEN if colour == RED else WHITE, 0.5, 0.4)
     drag(page, 40, 0)
     assert sees(page, BLACK, 0.5, 0.4)
+
+
+def test_a_cubemap_file_is_refused_with_the_cure(serve, tmp_path):
+    write_video(path := tmp_path / "cube.mp4", [np.zeros((32, 48, 3), np.uint8)] * 5, 5)
+    with pytest.raises(vc.ViewcastError, match=r"cubemap.*viewcast encode"):
+        serve(video=path, surface="cubemap", model="last-pose")
 
 
 def test_a_headset_gets_each_eye_and_its_pose_reaches_the_service(page, serve, encoded):

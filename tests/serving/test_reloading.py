@@ -97,3 +97,11 @@ def test_a_half_copied_file_changes_nothing_until_it_is_whole(serve, world, tmp_
     assert 1 <= caplog.text.count("goes on with what it had") <= 2  # It may be read while empty.
     path.write_text(shorter)
     assert soon(lambda: facts(served, VIDEO)["manifest"]["segments"] == 7)
+
+
+def test_a_days_audiences_in_a_bucket_are_taken_up(serve, traces, bucket):
+    vc.Catalogue.write(traces.select(viewers=traces.viewers[:2]), f"{bucket}/audiences")
+    served = serve(model="last-pose", audience=f"{bucket}/audiences")
+    assert facts(served, VIDEO)["audience_viewers"] == 2
+    vc.Catalogue.write(traces.select(viewers=traces.viewers[2:]), f"{bucket}/audiences")
+    assert soon(lambda: facts(served, VIDEO)["audience_viewers"] == 8)

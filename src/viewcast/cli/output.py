@@ -5,9 +5,6 @@ import re
 from collections.abc import Sequence
 
 import typer
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 """Control characters but for tab and newline, changes of writing direction, and the stand-ins for
@@ -34,6 +31,11 @@ class PrintableFormatter(logging.Formatter):
 
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Print a table whose first column is names, and whose others are figures."""
+    # Imported here, since Rich would add to the start of every command.
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
     title = printable(title)
     table = Table(box=box.SIMPLE_HEAD, title=title, title_justify="left", min_width=len(title))
     for number, name in enumerate(header):

@@ -17,15 +17,20 @@ from viewcast.sphere.directions import Floats
 Reply = dict[str, Any]
 """The fields of `messages.Answer`."""
 _DECISION_FIELDS = ("index", "rungs", "budget_bits", "bits", "rung_bits")
+_PATH_DIGITS, _TILE_DIGITS = 3, 4
 
 
 class Span(NamedTuple):
+    """A stretch of media time, and the grid on which its tiles are wanted."""
+
     grid: ViewGrid
     duration_s: float
     start_s: float
 
 
 class RungRequest(NamedTuple):
+    """One segment of a manifest, and the bits that its tiles may take together."""
+
     span: Span
     manifest: Manifest
     segment: int
@@ -41,15 +46,19 @@ class Job(NamedTuple):
 
 
 def answer(predictor: Predictor, jobs: Sequence[Job]) -> list[Reply]:
+    """The reply to each job, in their order."""
     forecasts = predictor.forecast_many([job.viewer.tracker for job in jobs])
-    paths = _rounded(np.stack([forecasts.times, forecasts.yaw, forecasts.pitch], axis=1), 3)
+    paths = _rounded(np.stack([forecasts.times, forecasts.yaw, forecasts.pitch], 1), _PATH_DIGITS)
     replies: list[Reply] = [
         {"times": times, "yaw": yaw, "pitch": pitch, "audience_viewers": job.viewer.video.viewers}
         for job, (times, yaw, pitch) in zip(jobs, paths, strict=True)
     ]
-    for rows, source, starts, (grid, duration_s, _) in _alike(forecasts, [j.tiles for j in jobs]):
+    for rows, source, starts, (grid, duration_s, _) in _grouped_by_span(
+        forecasts, [j.tiles for j in jobs]
+    ):
         share, seen = (
-            _rounded(_rows_of(part, rows), 4) for part in source.segment(starts, duration_s, *grid)
+            _rounded(_rows_of(part, rows), _TILE_DIGITS)
+            for part in source.segment(starts, duration_s, *grid)
         )
         for at, row in enumerate(rows):
             replies[row]["tiles"] = {"seen": seen[at], "share": share[at]}
@@ -61,25 +70,26 @@ def _choose_rungs(
     forecasts: Forecasts, rung_requests: Sequence[RungRequest | None], replies: list[Reply]
 ) -> None:
     spans = [rung_request and rung_request.span for rung_request in rung_requests]
-    buyers: defaultdict[Manifest, list[tuple[int, Floats, int, float]]] = defaultdict(list)
-    for rows, source, starts, (grid, duration_s, _) in _alike(forecasts, spans):
+    by_manifest: defaultdict[Manifest, list[tuple[int, Floats, int, float]]] = defaultdict(list)
+    for rows, source, starts, (grid, duration_s, _) in _grouped_by_span(forecasts, spans):
         found = _rows_of(source.segment_shares(starts, duration_s, *grid), rows)
         for row, share in zip(rows, found, strict=True):
             if rung_request := rung_requests[row]:
                 _, manifest, segment, budget_bits = rung_request
-                buyers[manifest].append((row, share, segment, budget_bits))
-    for manifest, entries in buyers.items():
-        askers, shares, segments, budgets = map(np.array, zip(*entries, strict=True))
+                by_manifest[manifest].append((row, share, segment, budget_bits))
+    for manifest, entries in by_manifest.items():
+        batch_rows, shares, segments, budgets = map(np.array, zip(*entries, strict=True))
         rungs = allocate(shares, manifest, segments, budgets)
-        table = manifest.bits[manifest.index(segments)]
-        bits = np.take_along_axis(table, rungs.reshape(len(rungs), -1, 1), axis=2).sum(axis=(1, 2))
-        sizes = (np.rint(size).astype(np.int64) for size in (budgets, bits, table.sum(axis=1)))
-        columns = (column.tolist() for column in (askers, segments, rungs, *sizes))
+        offered_bits = manifest.bits[manifest.index(segments)]
+        chosen_bits = np.take_along_axis(offered_bits, rungs.reshape(len(rungs), -1, 1), axis=2)
+        totals = (budgets, chosen_bits.sum(axis=(1, 2)), offered_bits.sum(axis=1))
+        sizes = (np.rint(total).astype(np.int64) for total in totals)
+        columns = (column.tolist() for column in (batch_rows, segments, rungs, *sizes))
         for row, *decision in zip(*columns, strict=True):
             replies[row]["segment"] = dict(zip(_DECISION_FIELDS, decision, strict=True))
 
 
-def _alike(
+def _grouped_by_span(
     forecasts: Forecasts, spans: Sequence[Span | None]
 ) -> Iterator[tuple[list[int], Forecast | Forecasts, Floats, Span]]:
     """Rows whose spans differ only in their start, with what to ask and the starts to give it."""

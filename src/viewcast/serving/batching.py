@@ -29,6 +29,7 @@ class Batcher(Generic[_In, _Out]):
         self._last_ran = 0.0
 
     def submit(self, item: _In) -> "asyncio.Future[_Out]":
+        """Put an item in the next batch. The future gets its result, or its own error."""
         loop, now = asyncio.get_running_loop(), perf_counter()
         if not self._waiting:
             rest_s = min(self.sockets * _REST_PER_SOCKET_S, _LONGEST_REST_S)

@@ -146,6 +146,15 @@ class BoundedWebSocket(WebSocketsSansIOProtocol):
         if event.data or event.fin:
             super().handle_cont(event)
 
+    def send_receive_event_to_app(self) -> None:
+        """Uvicorn stops reading after each message. Here it does so only once one is waiting."""
+        if self.read_paused or not self.queue.empty():
+            super().send_receive_event_to_app()
+        else:
+            self.read_paused = True
+            super().send_receive_event_to_app()
+            self.read_paused = False
+
     def pause_writing(self) -> None:
         super().pause_writing()
         self._deadline.set(limits.UNREAD_TIMEOUT_S)

@@ -20,7 +20,7 @@ from viewcast.synthetic.scene import Scene, generate_scenes
 from viewcast.synthetic.viewers import generate_traces, simulate_viewers
 from viewcast.traces.clock import RATE_HZ
 
-_SECONDS, _VIEWERS, _SEED = 24, 40, 0
+_SECONDS, _VIEWERS, _SEED = 16, 40, 0
 
 
 def generated_scene() -> Scene:

@@ -28,6 +28,7 @@ class GridCache:
         self._building = asyncio.Lock()
 
     async def ready(self, rows: int, cols: int, fov: tuple[float, float]) -> ViewGrid:
+        """Give a grid whose projectors are built. `fov` is the view's two sides in degrees."""
         # Every window has its own shape. Rounded, they share grids, and with that batches.
         grid = ViewGrid(rows, cols, (_rounded(fov[0]), _rounded(fov[1])))
         if grid not in self._held:

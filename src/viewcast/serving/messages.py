@@ -18,6 +18,7 @@ VideoId = Annotated[
     str, Field(min_length=1, max_length=limits.MAX_VIDEO_CHARS, pattern=r"^[^\x00]*$")
 ]
 _Degrees = Annotated[float, Field(ge=10, le=170)]
+_LONGEST_PROBLEM = 200
 _POSE_FIELDS = {name for names in FORMS.values() for name in names}
 
 
@@ -54,6 +55,8 @@ class SegmentWanted(_Incoming):
 
 
 class Question(_Incoming):
+    """New samples, and what is wanted besides the path."""
+
     samples: list[Any] = []
     tiles: TilesWanted | None = None
     segment: SegmentWanted | None = None
@@ -63,6 +66,8 @@ class Question(_Incoming):
 
 
 class ForecastRequest(Question):
+    """One viewer's samples. The service keeps nothing of them."""
+
     video: VideoId
     state: str | None = Field(
         None, max_length=limits.MAX_STATE_CHARS, description="From this viewer's last answer."
@@ -85,11 +90,15 @@ class ViewingPost(_Incoming):
 
 
 class Tiles(BaseModel):
+    """Rows of tiles from the top left, over the span that was asked for."""
+
     seen: list[list[float]] = Field(description="The chance that any part of a tile is in view.")
     share: list[list[float]] = Field(description="The expected share of the viewport's pixels.")
 
 
 class Decision(BaseModel):
+    """The rungs chosen for one segment, and their sizes in bits."""
+
     index: int
     rungs: list[list[int]] = Field(description="Row by row from the top left. 0 is the lowest.")
     budget_bits: float
@@ -98,6 +107,8 @@ class Decision(BaseModel):
 
 
 class Answer(BaseModel):
+    """The forecast for the next five seconds."""
+
     times: list[float] = Field(description="25 media times, in seconds.")
     yaw: list[float] = Field(description="Degrees, positive to the right of the frame's centre.")
     pitch: list[float] = Field(description="Degrees, positive upward.")
@@ -119,17 +130,23 @@ class ManifestLayout(BaseModel):
 
 
 class VideoFacts(BaseModel):
+    """What the service knows of a video."""
+
     video: str
     audience_viewers: int
     manifest: ManifestLayout | None
 
 
 class Receipt(BaseModel):
+    """The answer to a posted viewing."""
+
     counted: bool = Field(description="False for a retry, and for a headset that lay unworn.")
     audience_viewers: int
 
 
 class Problem(BaseModel):
+    """Why a request was refused."""
+
     detail: str
 
 
@@ -158,18 +175,20 @@ def with_samples(message: type[_Message], convention: Convention, most: int) -> 
 
 
 def video_id(query: str | None) -> str:
+    """The checked value of `?video=`."""
     if not query or len(query) > limits.MAX_VIDEO_CHARS:
         raise ViewcastError(f"Add ?video=ID, with 1 to {limits.MAX_VIDEO_CHARS} characters.")
     return query
 
 
 def parse(message: type[_Message], text: str | bytes) -> _Message:
+    """Read a client's JSON, or raise a `ViewcastError` of one short line."""
     try:
         return message.model_validate_json(text)
     except ValidationError as error:
         first = error.errors(include_input=False, include_url=False)[0]
         # A field's name may be the client's own text.
-        line = " ".join(first_problem(error)[:200].split())
+        line = " ".join(first_problem(error)[:_LONGEST_PROBLEM].split())
         if first["type"] == "too_long" and first["loc"] == ("samples",):
             most = first["ctx"]["max_length"]
             raise RefusalError(413, f"samples: over the limit of {most:,}. Send fewer.") from None

@@ -56,7 +56,7 @@ class EncodeFolder:
         return self._folder / name if is_media or name in _TOP_FILES else None
 
     def close(self) -> None:
-        pass
+        """It has no work in the background."""
 
     def _editions(self) -> list[str]:
         encode = encodes.Encode.load(self._folder)
@@ -92,7 +92,7 @@ class VideoFile:
         return self._path if name == _FILE_NAME else None
 
     def close(self) -> None:
-        pass
+        """It has no work in the background."""
 
 
 def open_page_media(path: Path, projection: str | None, surface: str | None) -> PageMedia:

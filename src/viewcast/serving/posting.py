@@ -3,8 +3,10 @@
 from hashlib import blake2b
 
 import numpy as np
+import polars as pl
 
 from viewcast.audience.sums import Audience
+from viewcast.datasets.reading import read_with_findings
 from viewcast.errors import ViewcastError, option
 from viewcast.logs.conventions import Convention
 from viewcast.serving.messages import ViewingPost
@@ -53,11 +55,6 @@ def read_post(post: ViewingPost, convention: Convention, key: str) -> tuple[list
 
 
 def _resampled(columns: dict[str, Floats], convention: Convention) -> list[Viewing]:
-    # Imported here, so that a service which takes no posts is spared Polars's memory.
-    import polars as pl
-
-    from viewcast.datasets.reading import read_with_findings
-
     frame = pl.DataFrame(columns).with_columns(video=pl.lit("posted"), viewer=pl.lit("anyone"))
     # What the importer would ask about, the service's convention has settled.
     traces, _ = read_with_findings(

@@ -25,6 +25,9 @@ from viewcast.serving.metrics import SHARED_FOLDER
 from viewcast.serving.settings import Settings
 
 _BACKLOG = 4096
+_COLLECTOR_THRESHOLDS = (20_000, 3, 3)
+"""Python's own 700 is passed by one large batch, and even the least collection then walks every
+socket's newest objects, for over 10 ms. These are passed only by real growth or garbage."""
 _FILES_IF_UNLIMITED = 10_240
 """macOS states no limit on open files, but refuses more than this."""
 
@@ -39,7 +42,7 @@ def serve(settings: Settings, announce: Callable[[str], None] = print) -> None:
     Raises:
         ViewcastError: A file is faulty, or the address is taken.
     """
-    _allow_many_files()
+    allow_many_files()
     # Built here even for several workers, so that bad input is reported once, in one line.
     app = create_app(settings)
     with listen(settings) as listener:
@@ -126,13 +129,14 @@ def _stop_with_parent() -> None:
 
 
 def _calm_collector() -> None:
-    """A full collection stops every viewer, so it is spared all that was loaded at start-up."""
+    """A collection stops every viewer, so it is made rare, and skips all that start-up loaded."""
     gc.collect()
     gc.freeze()
+    gc.set_threshold(*_COLLECTOR_THRESHOLDS)
 
 
-def _allow_many_files() -> None:
-    """The usual soft limit of 1,024 open files is about as many viewers."""
+def allow_many_files() -> None:
+    """Raise the soft limit on open files. The usual 1,024 is about as many viewers."""
     if sys.platform != "win32":
         import resource
 

@@ -29,6 +29,8 @@ from viewcast.traces.clock import MAX_MEDIA_TIME_S
 
 
 class Service:
+    """One worker's model, videos and batches. Its methods raise `ViewcastError` on bad input."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings, self.metrics = settings, Metrics()
         self.predictor = load(settings.model)
@@ -44,6 +46,7 @@ class Service:
         self.post_model = with_samples(messages.ViewingPost, convention, limits.MAX_VIEWING_SAMPLES)
 
     async def forecast(self, body: bytes) -> Reply:
+        """Answer the JSON of a `ForecastRequest`, with the state for the viewer's next one."""
         request = parse(self.request_model, body)
         video = await self.videos.get(request.video)
         convention, direction = self.settings.convention, self.settings.direction
@@ -52,7 +55,7 @@ class Service:
         return await self.ask(viewer, request) | {"state": viewer.state()}
 
     async def ask(self, viewer: Viewer, question: Question) -> Reply:
-        """Give the viewer no samples until this is done."""
+        """Answer in the next batch. Give the viewer no samples until this is done."""
         viewer.catch_up()
         if (now := viewer.tracker.time) is None:
             raise ViewcastError("There are no samples to forecast from. Send at least one.")
@@ -78,7 +81,11 @@ class Service:
         return reply
 
     async def post(self, body: bytes, key: str) -> dict[str, Any]:
-        """Returns once the viewing is on the disk, and in this worker's forecasts."""
+        """Add the JSON of a `ViewingPost`, sent with the idempotency `key`, to its audience.
+
+        It returns the fields of a `Receipt`, once the viewing is on the disk and in this worker's
+        forecasts.
+        """
 
         def store() -> tuple[str, str, int]:
             post, convention = parse(self.post_model, body), self.settings.convention
@@ -116,7 +123,8 @@ def _budget_bits(segment: SegmentWanted, manifest: Manifest) -> float:
             f"segment.network.max_buffer_s must be over a segment's {manifest.segment_s:g} s."
         )
     recent_bps = network.throughput_bps if network.recent_bps is None else network.recent_bps
-    left_s = ((manifest.segments or np.inf) - segment.index) * manifest.segment_s + network.buffer_s
+    segments_left = (manifest.segments or np.inf) - segment.index
+    left_s = segments_left * manifest.segment_s + network.buffer_s
     recent, lasting, buffer_s = np.array([recent_bps, network.throughput_bps, network.buffer_s])
     fill = buffer_fill(buffer_s, network.max_buffer_s, np.array(left_s), manifest.segment_s)
     return float(RateController().budget_bits(recent, lasting, buffer_s, fill, manifest.segment_s))

@@ -5,8 +5,9 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar, cast
 
+from viewcast import storage
 from viewcast.adaptation import encodes
 from viewcast.adaptation.loading import (
     PACKAGE_JSON,
@@ -23,9 +24,12 @@ from viewcast.logs.sources import files_of
 from viewcast.media.content import DESCRIPTION_FILE, ContentLibrary, folder_name
 from viewcast.serving.settings import Settings
 
+if TYPE_CHECKING:
+    from upath import UPath
+
 _Opened = TypeVar("_Opened")
-_Stamps = dict[str, list[tuple[int, int, int]]]
-"""The inode, size and time of change of each watched file, by the video that it is named after."""
+_Stamps = dict[str, list[Hashable]]
+"""For each watched file, something that changes with it, by the video that it is named after."""
 _EVERY_VIDEO = ""
 
 
@@ -64,11 +68,7 @@ def watch_audiences(settings: Settings) -> WatchedSource[Catalogue | None]:
     """A folder of audiences is followed by its index, and traces by all their files."""
     if (source := settings.audience) is None:
         return WatchedSource(lambda: None, dict)
-
-    def scan() -> _Stamps:
-        index = Path(source, INDEX)
-        return _scan_files(index) if index.is_file() else _scan_files(*files_of(source))
-
+    scan = partial(_scan_bucket if storage.is_remote(source) else _scan_audiences, source)
     return WatchedSource(partial(Catalogue, source, settings.direction), scan)
 
 
@@ -129,6 +129,19 @@ def _one_manifest(source: str, settings: Settings) -> Manifests:
     return Manifests(dict.fromkeys(ids, manifest))
 
 
+def _scan_audiences(source: str) -> _Stamps:
+    index = Path(source, INDEX)
+    return _scan_files(index) if index.is_file() else _scan_files(*files_of(source))
+
+
+def _scan_bucket(address: str) -> _Stamps:
+    index = cast("UPath", storage.locate(address)) / INDEX
+    with storage.reaching(address):
+        if index.is_file():
+            return {_EVERY_VIDEO: [index.fs.ukey(index.path)]}
+    return {_EVERY_VIDEO: list(storage.find_files(address).items())}
+
+
 def _scan_files(*paths: Path) -> _Stamps:
     return {_EVERY_VIDEO: _stamps_of(paths)}
 
@@ -145,8 +158,8 @@ def _scan_library(folder: Path, files_inside: Sequence[str]) -> _Stamps:
     return stamps
 
 
-def _stamps_of(paths: Sequence[Path]) -> list[tuple[int, int, int]]:
-    stamps = []
+def _stamps_of(paths: Sequence[Path]) -> list[Hashable]:
+    stamps: list[Hashable] = []
     for path in paths:
         with suppress(OSError):
             found = path.stat()

@@ -21,6 +21,7 @@ _TURN_MESSAGES = 16
 
 
 async def follow(socket: WebSocket, service: Service) -> None:
+    """Take a viewer's samples and answer their questions, until either side closes the socket."""
     offered = socket.scope.get("subprotocols", ())
     with suppress(WebSocketDisconnect):
         await socket.accept(PROTOCOL if PROTOCOL in offered else None)
@@ -39,7 +40,8 @@ async def follow(socket: WebSocket, service: Service) -> None:
         service.batcher.sockets += 1
         try:
             with service.metrics.sockets.track_inprogress():
-                await _converse(socket, service, viewer, model)
+                # In a task of its own, or each message would wake every layer of the framework.
+                await asyncio.create_task(_converse(socket, service, viewer, model))
         finally:
             service.batcher.sockets -= 1
 

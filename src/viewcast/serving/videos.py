@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
-from time import thread_time
+from time import perf_counter
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -21,7 +21,7 @@ from viewcast.errors import ViewcastError
 from viewcast.forecasting.predictor import Predictor
 from viewcast.media.content import Content
 from viewcast.models.maps import NO_MAPS
-from viewcast.models.observations import Scene
+from viewcast.models.observations import VideoContext
 from viewcast.serving.generated import generated_audience
 from viewcast.serving.limits import RefusalError
 from viewcast.serving.metrics import Metrics
@@ -39,7 +39,8 @@ from viewcast.traces.clock import STEP_S
 REFRESH_S = 1.0
 
 _REST_PER_SCAN = 50
-"""Looking at files takes at most a fiftieth of a core, however large the catalogue."""
+"""Looking at the files takes about a fiftieth of the time, however large the catalogue."""
+_LONGEST_REST_S = 60.0
 _RECEIPT_SWEEP_S = 3600
 _KEEP_OPEN = 128
 _UNKNOWN_IDS_LOGGED = 10
@@ -51,7 +52,7 @@ class ServedVideo:
     """One video, as all its viewers share it."""
 
     id: str
-    scenes: Sequence[Scene]
+    scenes: Sequence[VideoContext]
     """One for each stretch that the audience watched, in order. There is always one."""
     borders_s: Sequence[float]
     """The media times at which one scene gives way to the next."""
@@ -60,7 +61,7 @@ class ServedVideo:
     files_version: Hashable
     store_stamp: int
 
-    def scene_at(self, time_s: float) -> Scene:
+    def scene_at(self, time_s: float) -> VideoContext:
         """The scene whose audience is nearest to a media time."""
         return self.scenes[bisect(self.borders_s, time_s)]
 
@@ -165,7 +166,7 @@ class VideoCache:
         """Take up new audiences, manifests and analyses, for as long as the service runs."""
         scan_s = 0.0
         while True:
-            await asyncio.sleep(max(REFRESH_S, _REST_PER_SCAN * scan_s))
+            await asyncio.sleep(min(max(REFRESH_S, _REST_PER_SCAN * scan_s), _LONGEST_REST_S))
             scan_s = await asyncio.to_thread(self._reopen_sources)
             await self.refresh()
 
@@ -182,25 +183,19 @@ class VideoCache:
             self._errors_logged.clear()
 
     def _reopen_sources(self) -> float:
-        """Gives the processor's seconds that it took."""
-        began = thread_time()
+        """Gives the seconds that it took."""
+        began = perf_counter()
         for source in self._sources:
             with self._keeping_what_is_open():
                 source.reopen_if_changed()
-        return thread_time() - began
+        return perf_counter() - began
 
     def _files_version(self, video_id: str) -> Hashable:
         return tuple(source.version(video_id) for source in self._sources)
 
     def _read_first(self, video_id: str) -> ServedVideo:
         try:
-            try:
-                video = self._read(video_id, needs_posts=False)
-            except RefusalError:
-                raise
-            except (ViewcastError, OSError):
-                self._reopen_sources()  # Its files may have been replaced since the last look.
-                video = self._read(video_id, needs_posts=False)
+            video = self._read_with_second_look(video_id)
         except RefusalError:
             raise
         except (ViewcastError, OSError) as error:
@@ -211,6 +206,15 @@ class VideoCache:
             self._unknown_logged += 1
             _logger.warning("%r has no audience, so its forecasts rest on poses alone.", video_id)
         return video
+
+    def _read_with_second_look(self, video_id: str) -> ServedVideo:
+        try:
+            return self._read(video_id, needs_posts=False)
+        except RefusalError:
+            raise
+        except (ViewcastError, OSError):
+            self._reopen_sources()  # Its files may have been replaced since the last look.
+            return self._read(video_id, needs_posts=False)
 
     def _read(self, video_id: str, needs_posts: bool = True) -> ServedVideo:
         # Versions are read before what they stand for, so that no change between is missed.

@@ -21,6 +21,16 @@ _MOST_WAITING = 32
 
 
 class Viewer:
+    """Checks one viewer's samples as they come, and hands them to a tracker in bulk.
+
+    Args:
+        predictor: The service's model.
+        video: What the viewer is watching.
+        convention: How the samples are written.
+        state: What `state` gave for this viewer earlier, in any process.
+        direction: "head", or "gaze" to follow each sample's gaze.
+    """
+
     __slots__ = ("_convention", "_follows_gaze", "_waiting", "tracker", "video")
 
     def __init__(
@@ -77,10 +87,12 @@ class Viewer:
         self.tracker.scene = self.video.scene_at(self.tracker.time or 0.0)
 
     def reset(self) -> None:
+        """Forget the viewer's past."""
         self._waiting = []
         self.tracker.reset()
 
     def state(self) -> str:
+        """All that is known of the viewer, as text for the client to send back."""
         packed = self.tracker.state()
         return urlsafe_b64encode(self._check(packed) + packed).decode()
 
@@ -99,7 +111,7 @@ class Viewer:
 
 
 def gaze_as_poses(convention: Convention, samples: list[Sample]) -> list[Sample]:
-    """The samples with the gaze in the head's place, less the blinks."""
+    """The samples with the gaze in the head's place, and without the blinks."""
     names = {name: f"gaze_{name}" for name in convention.fields}
     if samples and not any(sample.keys() >= set(names.values()) for sample in samples):
         raise ViewcastError(
@@ -114,6 +126,7 @@ def gaze_as_poses(convention: Convention, samples: list[Sample]) -> list[Sample]
 
 
 def check_poses(convention: Convention, poses: Floats) -> None:
+    """Refuse the first impossible pose, by its place among the samples."""
     valid = convention.valid(poses)
     if not valid.all():
         index = int(valid.argmin())

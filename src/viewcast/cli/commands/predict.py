@@ -1,4 +1,5 @@
-from pathlib import Path
+"""The command that forecasts from the end of each trace."""
+
 from typing import Annotated
 
 import typer
@@ -20,7 +21,7 @@ def predict(
     model: ModelOption = "crowd",
     audience: AudienceOption = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A table to write. Default: print CSV.")
+        str | None, typer.Option("--output", "-o", help="A table to write. Default: print CSV.")
     ] = None,
     content: ContentOption = None,
     direction: DirectionOption = Direction.HEAD,
@@ -29,17 +30,19 @@ def predict(
     """Forecast five seconds from the end of each trace."""
     from viewcast.audience.catalogue import Catalogue
     from viewcast.datasets.reading import read_traces
-    from viewcast.files import check_outputs, check_outside
+    from viewcast.files import check_outputs
     from viewcast.forecasting.from_traces import forecast_ends
     from viewcast.forecasting.loading import load
     from viewcast.logs.sources import files_of
     from viewcast.logs.writing import check_table_path, csv_text, write_table
     from viewcast.media.content import ContentLibrary
+    from viewcast.storage import check_outside
 
     if output:
         check_table_path(output)
         check_outputs([output], files_of(source, audience, content, model))
-        check_outside([output], *filter(None, [source, audience]))
+        for logs in filter(None, [source, audience]):
+            check_outside([output], logs)
     predictor = load(model)
     predictor.allow_other_maps = allow_other_maps
     table = forecast_ends(

@@ -9,6 +9,8 @@ const DEEP_BUFFER_S = 12;
 const FIRST_THROUGHPUT_BPS = 20e6;
 /** The weight of the newest download in the estimate of the time that a bit takes. */
 const NEWEST_WEIGHT = 0.4;
+/** A quicker download is mostly the wait for its first byte, so it never counts against the link. */
+const QUICK_DOWNLOAD_S = 0.5;
 /** A rung is chosen only if the link carries this many times its mean bit rate. */
 const RUNG_MARGIN = 1.5;
 
@@ -102,7 +104,7 @@ export class EncodePlayer {
       goalS: () => this.#steerer.bufferGoalS ?? DEEP_BUFFER_S,
       order: (index) => this.#orderVideo(index),
       onfetched: (order, bytes, seconds) => {
-        this.#secondsPerBit += NEWEST_WEIGHT * (seconds / (8 * bytes || 1) - this.#secondsPerBit);
+        this.#measureLink(bytes, seconds);
         this.onfetched(order, bytes);
       },
     });
@@ -140,6 +142,15 @@ export class EncodePlayer {
     if (isShown) this.#compared = this.playing ?? this.#compared;
     this.#showsOrdinary = isShown;
     this.#videoTrack?.restart();
+  }
+
+  /**
+   * @param {number} bytes
+   * @param {number} seconds
+   */
+  #measureLink(bytes, seconds) {
+    const slowing = seconds / (8 * bytes || 1) - this.#secondsPerBit;
+    if (slowing < 0 || seconds > QUICK_DOWNLOAD_S) this.#secondsPerBit += NEWEST_WEIGHT * slowing;
   }
 
   #chooseRung() {
