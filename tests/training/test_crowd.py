@@ -6,11 +6,12 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from builders import rows, wandering
+from builders import degrees_apart, replay, rows, wandering
 from scipy import stats
 
 import viewcast as vc
 from viewcast.evaluation.splits import Dataset, Split
+from viewcast.forecasting.loading import export_graphs
 from viewcast.forecasting.runs import RunConfig
 from viewcast.models.crowd.cues import MAPS, Cues
 from viewcast.models.crowd.features import VERSIONS
@@ -157,3 +158,15 @@ def test_a_student_counts_as_having_seen_what_its_teachers_have(cli, tmp_path):
     still.write_parquet(table := tmp_path / "views.parquet")
     refused = cli("train", "crowd", table, "--teacher", "diffvp", "-o", tmp_path / "wrong")
     assert "cannot teach" in refused.err
+
+
+def test_a_run_that_reads_content_exports_as_one_graph_with_its_encoder(tmp_path):
+    dataset = chased_spots(tmp_path / "content", shown=True)
+    run = vc.train("crowd", dataset, tmp_path / "run", steps=1, settings=QUICK)
+    graph, _ = export_graphs(run, tmp_path / "m.onnx")
+    content, viewing = vc.Content.load(tmp_path / "content" / "a"), dataset.traces.viewings("a")[0]
+    first, *others = (
+        replay(predictor.track(content=content), viewing, 40).forecast()
+        for predictor in (vc.load(run, runtime="torch"), vc.load(run), vc.load(graph))
+    )
+    assert max(degrees_apart(first, other) for other in others) < 0.05
