@@ -17,7 +17,6 @@ from typing import Any, Self
 
 from accelerate.tracking import TensorBoardTracker
 
-import viewcast
 from viewcast.evaluation.splits import Dataset
 from viewcast.files import atomic_file
 from viewcast.forecasting.runs import RunConfig
@@ -57,7 +56,7 @@ def training_record(
 def code_version() -> dict[str, str]:
     """The versions of the libraries, and a hash that tells edited copies of viewcast apart."""
     digest = sha256()
-    for source in sorted(Path(viewcast.__file__).parent.rglob("*.py")):
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
     versions = {name: version(name) for name in _LIBRARIES}
     return versions | {"python": platform.python_version(), "source_sha256": digest.hexdigest()}
