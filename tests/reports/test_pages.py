@@ -19,7 +19,7 @@ from viewcast.forecasting.loading import locate
 LONG = "a_very_long_id_without_any_space_" * 4
 VIDEOS = ("全景视频", "파노라마", "वीडियो", "วิดีโอ", f"{LONG}first", f"{LONG}second")
 REPORTS = ("evaluate", "simulate", "inspect")
-PHONE_WIDTH, PAPER_WIDTH = 390, 718
+PHONE_WIDTH, TABLET_WIDTH, PAPER_WIDTH = 390, 768, 718
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +70,9 @@ def show(browser, folder):
 
 
 @pytest.mark.parametrize("report", REPORTS)
-@pytest.mark.parametrize(("media", "width"), [("screen", PHONE_WIDTH), ("print", PAPER_WIDTH)])
+@pytest.mark.parametrize(
+    ("media", "width"), [("screen", PHONE_WIDTH), ("screen", TABLET_WIDTH), ("print", PAPER_WIDTH)]
+)
 def test_nothing_leaves_the_page_and_no_text_is_tiny(show, report, media, width):
     page = show(report, width)
     page.emulate_media(media=media)

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -75,3 +77,12 @@ def test_a_saving_is_never_announced_without_the_stalls_that_it_costs(tmp_path):
     simulation = simulated(tmp_path, "0 4")
     simulation.scores["linear"]["stall_s"] += 2
     assert "but it stalls more: for 2.00 s" in headline(simulation, short_names(simulation.scores))
+
+
+def test_evaluate_takes_another_grid_and_view(cli, tmp_path):
+    TRACES.frame.write_parquet(log := tmp_path / "views.parquet")
+    options = ("evaluate", log, "--model", "last-pose", "--json")
+    given = json.loads(cli(*options, "--tiles", "4x8", "--fov", "120x90").out)["last-pose"]
+    expected = vc.evaluate(TRACES, "last-pose", tiles=(4, 8), fov=(120, 90)).summary()["last-pose"]
+    assert given["long_iou"] == pytest.approx(expected["long_iou"], abs=0.1)
+    assert abs(given["long_iou"] - json.loads(cli(*options).out)["last-pose"]["long_iou"]) > 1

@@ -17,19 +17,20 @@ _CHUNK = 64
 
 
 class Choice(NamedTuple):
-    """One decision, or with one more axis in front a batch of them."""
+    """One decision, or with one more axis in front a batch of them.
+
+    Attributes:
+        rungs: (rows, cols), from 0 for the lowest.
+        bits: Their size, which is over the budget only where the cheapest rungs already are.
+        quality: What is expected in the view, in the manifest's `quality_unit`.
+        uniform_bits: What that quality costs with every tile at one rung, between rungs if need
+            be. That is still tiled: an ordinary encode of the whole picture usually needs fewer.
+    """
 
     rungs: Ints
-    """(rows, cols), from 0 for the lowest."""
     bits: Floats
-    """Over the budget only where the cheapest rungs already are."""
     quality: Floats
-    """Expected in the viewport, in the manifest's `quality_unit`."""
     uniform_bits: Floats
-    """What the same expected quality costs with every tile at one rung, between rungs if need be.
-
-    That is still tiled: an ordinary encode of the whole picture usually needs fewer bits.
-    """
 
 
 def choose_rungs(

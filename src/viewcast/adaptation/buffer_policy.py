@@ -25,9 +25,9 @@ class BufferPolicy:
         max_lead_s: Further ahead than this, a forecast chooses no better than the audience.
     """
 
-    margin: float = 4.0
-    lead_s: float = 1.0
-    safety: float = 1.5
+    margin: float = 8.0
+    lead_s: float = 0.75
+    safety: float = 2.0
     max_lead_s: float = 3.0
 
     def buffer_goal_s(self, throughput_bps: Floats, rung_bps: float, segment_s: float) -> Floats:

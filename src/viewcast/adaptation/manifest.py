@@ -72,6 +72,18 @@ class Manifest:
 
     `load_manifest` reads one from a file, and `from_ladder` makes one up from bitrates.
 
+    Attributes:
+        rows: Rows of tiles.
+        cols: Columns of tiles.
+        segment_s: The length in seconds of each segment but the last.
+        bitrates_kbps: The whole sphere's at each rung, rising.
+        bits: (segments, tiles, rungs). With no `duration_s`, one segment that stands for all.
+        duration_s: The video's length in seconds. None for a ladder, which fits any video.
+        psnr_db: Sphere-weighted, in the shape of `bits`, where it was measured.
+        sizes: Where `bits` comes from: real files, stated bandwidths, or the tiles' areas.
+        name: What errors call it.
+        untiled: An ordinary encode of the same video, where one was measured.
+
     Raises:
         ViewcastError: The tables do not fit the layout, or hold a value that is not above 0.
     """
@@ -79,21 +91,13 @@ class Manifest:
     rows: int
     cols: int
     segment_s: float
-    """The length in seconds of each segment but the last."""
     bitrates_kbps: tuple[float, ...]
-    """Of the whole sphere at each rung, rising."""
     bits: Floats
-    """(segments, tiles, rungs). With no `duration_s`, one segment that stands for all."""
     duration_s: float | None = None
-    """None for a ladder, which fits a video of any length."""
     psnr_db: Floats | None = None
-    """Sphere-weighted, in the shape of `bits`, where it was measured."""
     sizes: Sizes = "measured"
-    """Where `bits` comes from: real files, stated bandwidths, or the tiles' spherical areas."""
     name: str = "the manifest"
-    """What errors call it."""
     untiled: UntiledEncode | None = None
-    """An ordinary encode of the same video, where one was measured."""
 
     def __post_init__(self) -> None:
         check_layout(self.name, self.rows, self.cols, self.segment_s, self.bitrates_kbps)
@@ -184,14 +188,14 @@ class Manifest:
         return -squared_errors
 
     def view_quality(self, mean_utility: Floats) -> Floats:
-        """The quality of a view, in `quality_unit`, from the mean `utility` of its pixels."""
+        """The quality of a view, in `quality_unit`, from the `mean_utility` of its pixels."""
         if self.psnr_db is None:
             return mean_utility
         psnr_db: Floats = 10 * np.log10(_PEAK_SQUARED / np.maximum(-mean_utility, 1e-12))
         return psnr_db
 
     def quality_per_utility(self, mean_utility: Floats) -> Floats:
-        """The slope of `view_quality`."""
+        """The slope of `view_quality` at `mean_utility`."""
         if self.psnr_db is None:
             return np.ones_like(mean_utility)
         slope: Floats = 10 / np.log(10) / np.maximum(-mean_utility, 1e-12)
@@ -232,7 +236,14 @@ class Manifest:
         )
 
     def index(self, segment: ArrayLike) -> Ints:
-        """Where segments, counted from 0, lie in `bits` and `quality`."""
+        """Find segments in `bits` and `quality`, where a ladder has one that stands for all.
+
+        Args:
+            segment: One or more segments' numbers, from 0.
+
+        Raises:
+            ViewcastError: There is no such segment.
+        """
         number = np.asarray(segment)
         count = self.segments
         if number.dtype.kind not in "iu" or ((number < 0) | (number >= (count or 2**31))).any():
@@ -242,7 +253,14 @@ class Manifest:
         return index
 
     def joined(self, segment_s: float) -> "Manifest":
-        """With longer segments, each the sum of several. An encoder would need fewer bits."""
+        """A copy with longer segments, each the sum of several. An encoder would need fewer bits.
+
+        Args:
+            segment_s: Their length in seconds.
+
+        Raises:
+            ViewcastError: That is no multiple of the present length.
+        """
         count = round(segment_s / self.segment_s) if 0 < segment_s <= MAX_SEGMENT_S else 0
         # 30000/1001 frames a second make segments of 1.001 s.
         if not count or abs(count * self.segment_s / segment_s - 1) > 0.01:

@@ -18,7 +18,7 @@ _BASELINES = {
     SINGLE: "the same encode without steering",
 }
 _IDLE_SHARE = _STALLED_SHARE = 0.5
-_NOTICEABLE_STALL_S = 0.05
+_NOTICEABLE_STALL_S, _NOTICEABLE_STALL_SHARE = 0.005, 0.02
 _LEAST_STEERED_SHARE = 0.05
 
 
@@ -63,8 +63,8 @@ def explanation(simulation: Simulation, names: Mapping[str, str]) -> list[str]:
     bits_gap = _fewer_or_more(1 - ours["megabits"] / theirs["megabits"])
     reconciled = (
         f"{names[simulation.models[0]]} downloaded {bits_gap} megabits than {baseline}, and its "
-        f"quality was {abs(quality_gap):.2f} {'higher' if quality_gap >= 0 else 'lower'} (in "
-        f"{simulation.quality_unit}). The headline joins the two, by counting the bits that "
+        f"quality was {'higher' if quality_gap >= 0 else 'lower'} by {abs(quality_gap):.2f} "
+        f"{simulation.quality_unit}. The headline joins the two, by counting the bits that "
         f"{baseline} would need for that same quality."
     )
     if baseline == ORDINARY:
@@ -122,11 +122,11 @@ def _saving(simulation: Simulation, other: str) -> str:
 def _whether_steering_pays(simulation: Simulation) -> str:
     summary, versus = simulation.summary(), _versus(simulation, SINGLE)
     ours, single = summary[simulation.models[0]], summary[SINGLE]
-    without = f"With no steering, the encode needs {_fewer_or_more(single['bits_saved'])} bits."
+    without = f"Unsteered, it needs {_fewer_or_more(single['bits_saved'])} bits than {ORDINARY}."
     if ours["steered_share"] < _LEAST_STEERED_SHARE:
         return (
             f"{without} Steering does not pay here: only {ours['steered_share']:.0%} of the "
-            "segments were steered, as it needs a network several times as fast as the top rung."
+            "segments were steered, as it needs a network many times as fast as the top rung."
         )
     found = f"{without} Steering {_saving(simulation, SINGLE)}"
     if (versus["bits_saved_interval"] or [versus["bits_saved"]])[0] <= 0:
@@ -172,7 +172,10 @@ def _versus(simulation: Simulation, other: str) -> dict[str, Any]:
 
 
 def _stalls_more(simulation: Simulation, other: str) -> bool:
-    return bool(_versus(simulation, other)["stall_s"] > _NOTICEABLE_STALL_S)
+    least_s = max(
+        _NOTICEABLE_STALL_S, _NOTICEABLE_STALL_SHARE * simulation.summary()[other]["stall_s"]
+    )
+    return bool(_versus(simulation, other)["stall_s"] > least_s)
 
 
 def _fewer_or_more(saved: float) -> str:

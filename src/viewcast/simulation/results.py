@@ -9,7 +9,7 @@ import polars as pl
 
 from viewcast.simulation.bandwidth import NetworkTrace
 from viewcast.simulation.intervals import CrossedBootstrap
-from viewcast.simulation.scores import Timeline
+from viewcast.simulation.scores import ReplayTimeline
 from viewcast.sphere.directions import Floats
 
 _COMPARED = ("qoe", "viewport_quality", "worst_5_quality", "stall_s", "stalls", "megabits")
@@ -48,7 +48,7 @@ class Simulation:
     keys: pl.DataFrame
     scores: dict[str, dict[str, Floats]]
     buffers_s: dict[str, float]
-    timelines: dict[str, Timeline]
+    timelines: dict[str, ReplayTimeline]
     videos_with_larger_audience: list[str]
     seed: int = 0
 

@@ -24,7 +24,7 @@ class Yardstick(NamedTuple):
     """(viewings, rungs): what that would cost."""
 
 
-class Timeline(NamedTuple):
+class ReplayTimeline(NamedTuple):
     """One replay, segment by segment."""
 
     time_s: Floats
@@ -39,7 +39,7 @@ class PolicyScores(NamedTuple):
     max_buffer_s: float
     measures: dict[str, Floats]
     """One value a player."""
-    timeline: Timeline
+    timeline: ReplayTimeline
     """The first player's."""
 
 
@@ -71,8 +71,8 @@ def score(playback: Playback, viewed: ViewedTiles, yardstick: Yardstick) -> dict
     }
 
 
-def first_timeline(playback: Playback, viewed: ViewedTiles) -> Timeline:
+def first_timeline(playback: Playback, viewed: ViewedTiles) -> ReplayTimeline:
     """The first viewing on the first link."""
     segments = viewed.first[0] + np.arange(playback.quality.shape[1])
     time_s = segments * float(viewed.grid.segment_s)
-    return Timeline(time_s, playback.quality[0].copy(), playback.buffer_s[0].copy())
+    return ReplayTimeline(time_s, playback.quality[0].copy(), playback.buffer_s[0].copy())

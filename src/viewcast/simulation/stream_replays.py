@@ -174,9 +174,12 @@ class StreamReplays:
         return Yardstick(psnr_db(sphere_errors).mean(axis=0), quality, 8.0 * np.array(sizes))
 
     def _worst_views(self, rungs: Ints, versions: Ints, links: int) -> Floats:
+        """Every policy starts at the lowest rung, so the first segment's views are left out."""
         worst = []
         for viewing in range(len(self.viewed)):
             samples = np.flatnonzero(self.viewed.owner == viewing)
+            if (is_later := self._places[samples] > 0).any():
+                samples = samples[is_later]
             cells = (slice(viewing * links, (viewing + 1) * links), self._places[samples])
             worst.append(worst_views(self._view_db[samples, rungs[cells], versions[cells]]))
         return np.concatenate(worst)

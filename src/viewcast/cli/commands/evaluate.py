@@ -22,6 +22,7 @@ from viewcast.cli.options import (
     TracesArgument,
 )
 from viewcast.cli.output import echo, print_table
+from viewcast.cli.streaming_options import FovOption, parse_fov, parse_tiles
 
 if TYPE_CHECKING:
     from viewcast.evaluation.results import Evaluation
@@ -45,6 +46,13 @@ def evaluate(
     ] = False,
     best_of: Annotated[int, typer.Option(help="Also judge this many sampled paths.")] = 0,
     max_windows: MaxWindowsOption = None,
+    tiles: Annotated[
+        str, typer.Option(metavar="ROWSxCOLS", help="The grid for IoU and tile probabilities.")
+    ] = "9x16",
+    fov: FovOption = "100",
+    device: Annotated[
+        str | None, typer.Option(help="Run trained models in PyTorch on this device, such as cuda.")
+    ] = None,
     content: ContentOption = None,
     direction: DirectionOption = Direction.HEAD,
     as_json: JsonOption = False,
@@ -80,6 +88,9 @@ def evaluate(
         live=live,
         best_of=best_of,
         max_windows=max_windows,
+        tiles=parse_tiles(tiles),
+        fov=parse_fov(fov),
+        device=device,
         allow_seen=allow_seen,
         allow_other_maps=allow_other_maps,
         seed=seed,
