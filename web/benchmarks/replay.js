@@ -18,32 +18,40 @@ const { values: options, positionals: directories } = parseArgs({
     browser: { type: "string", default: "chromium" },
     player: { type: "string", multiple: true, default: ["hls.js", "Shaka", "dash.js"] },
     viewers: { type: "string", default: "1" },
-    mbps: { type: "string", default: "20" },
+    // The link's rate, as a multiple of the top rung's mean.
+    headroom: { type: "string", default: "12" },
     "latency-ms": { type: "string", default: "40" },
     "top-rung": { type: "boolean", default: false },
     verbose: { type: "boolean", default: false },
   },
 });
-const link = { bps: 1e6 * Number(options.mbps), latencyMs: Number(options["latency-ms"]) };
 const { traces, split } = options;
 
 const lab = await startLab(options.browser);
-console.log(`${await lab.browser.version()}, ${options.mbps} Mbit/s, ${link.latencyMs} ms\n`);
+console.log(`${await lab.browser.version()}\n`);
 const rows = [];
 for (const directory of directories) {
   const info = readEncodeInfo(directory);
   const pinned = options["top-rung"] ? info.rungs.length - 1 : undefined;
+  const bps = Number(options.headroom) * info.rungs.at(-1).mean_bps;
+  const link = { bps, latencyMs: Number(options["latency-ms"]) };
   const count = Number(options.viewers);
   for (const viewing of await reference("read_viewings", { directory, traces, split, count })) {
-    const simulated = await simulate(directory, traces, { viewing, link, pinned });
+    const simulated = await simulate(directory, traces, { viewing, link, pinned, split });
     // Each player has a window, a server and a link of its own.
     const replays = options.player.map((player) =>
       replay(lab, directory, { player, viewing, link, pinned }),
     );
     for (const [index, seen] of (await Promise.all(replays)).entries()) {
       const player = options.player[index];
-      if (options.verbose) console.error(player, seen.segments, seen.stalls, simulated.versions);
-      rows.push({ video: info.video, viewer: viewing.viewer, player, ...summary(seen, simulated) });
+      if (options.verbose) {
+        const shown = seen.segments.map(
+          (s) => `${s.index}:${s.rung}:v${s.version}@${s.leadS.toFixed(1)}`,
+        );
+        console.error(player, shown.join(" "), seen.stalls, simulated.versions.join(" "));
+      }
+      const run = { video: info.video, "Mbit/s": (bps / 1e6).toFixed(0), viewer: viewing.viewer };
+      rows.push({ ...run, player, ...summary(seen, simulated) });
     }
   }
 }

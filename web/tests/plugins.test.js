@@ -29,7 +29,7 @@ after(() => lab?.close());
 
 const versions = ({ fetched }) => fetched.map(([, , version]) => version);
 const play = (player, options) =>
-  replay(lab, directory, { player, viewing, link, pinned, ...options });
+  replay(lab, directory, { player, viewing, link, pinned, estimateBps: link.bps / 4, ...options });
 
 function assertPlayedWhole(seen) {
   assert.deepEqual(seen.uncaught, []);
@@ -59,6 +59,12 @@ describe("the plug-ins", { concurrency: true }, () => {
   }
 
   for (const player of ["hls.js", "Shaka", "dash.js"]) {
+    it(`steer ${player} again after a seek, while it chooses the rungs`, async () => {
+      const seen = await play(player, { pinned: undefined, seek: [1, 12.5] });
+      assert.deepEqual([...seen.errors, ...seen.uncaught, seen.wrongFrames], [0]);
+      assert.ok(seen.fetched.some(([, index, version]) => index > 3 && version > 0));
+    });
+
     it(`let ${player} play on when the server refuses every version`, async () => {
       const refuse = (path) => (/\.v\d+\.m4s$/.test(path) ? 403 : 0);
       const seen = await play(player, { link: { ...link, refuse } });

@@ -99,9 +99,9 @@ it("chooses by the forecast of the last moment, and keeps the host and the query
   const bench = new Bench(t);
   assert.equal(bench.request(0), "0.m4s");
   await bench.playTo(2.5);
-  assert.ok(bench.goalS >= 1 && bench.goalS < 3);
+  assert.ok(Math.abs(bench.goalS - (0.75 + 2 * (4 / 50))) < 0.05);
   bench.region = 1;
-  await bench.playTo(2.9);
+  await bench.playTo(3.1);
   assert.equal(bench.request(1), "1.v2.m4s");
   bench.region = 0;
   await bench.playTo(6.9);
@@ -191,6 +191,7 @@ it("answers a retry with the audience's version, and rests", async (t) => {
   bench.request(0);
   await bench.playTo(2.9);
   assert.deepEqual([bench.request(1), bench.request(1), bench.goalS], ["1.v1.m4s", "1.m4s", null]);
+  assert.match(bench.warnings.join(), /1\.v1\.m4s did not arrive/);
   bench.request(9);
   await bench.playTo(38.9);
   assert.equal(bench.request(10), "10.v1.m4s");

@@ -26,7 +26,10 @@ export function steerDash(player, forecaster, options) {
       maySwitchUp: () => maySwitchUp(player),
       setBufferGoal(goalS, segmentS) {
         own ??= bufferSettings(player);
-        player.updateSettings({ streaming: goalS === null ? own : shortBuffer(goalS, segmentS) });
+        // dash.js stops playing while this much is still left, so it does not count.
+        const unplayableS = player.getSettings().streaming?.buffer?.stallThreshold ?? 0;
+        const streaming = goalS === null ? own : shortBuffer(goalS + unplayableS, segmentS);
+        player.updateSettings({ streaming });
         if (goalS === null) own = null;
       },
     },

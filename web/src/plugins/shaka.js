@@ -16,6 +16,10 @@ export function steerShaka(player, forecaster, options) {
   const isDestroyed = () => player.getNetworkingEngine() === null;
   /** @type {ReturnType<typeof bufferSettings> | null} */
   let own = null;
+  // A change of rung throws away a prefetched download, which a short buffer cannot afford. So does
+  // turning prefetching off, which is why it is not turned on and off with the buffer.
+  const { segmentPrefetchLimit } = player.getConfiguration().streaming;
+  player.configure({ streaming: { segmentPrefetchLimit: 0 } });
   /** @type {Steerer} */
   const steerer = new Steerer(
     {
@@ -31,6 +35,9 @@ export function steerShaka(player, forecaster, options) {
         own ??= bufferSettings(player);
         player.configure({ streaming: goalS === null ? own : shortBuffer(goalS, own) });
         if (goalS === null) own = null;
+      },
+      detach() {
+        if (!isDestroyed()) player.configure({ streaming: { segmentPrefetchLimit } });
       },
     },
     forecaster,
@@ -50,9 +57,9 @@ export function steerShaka(player, forecaster, options) {
 
 /** @param {shaka.Player} player */
 function bufferSettings(player) {
-  const { bufferingGoal, rebufferingGoal, updateIntervalSeconds, segmentPrefetchLimit } =
+  const { bufferingGoal, rebufferingGoal, updateIntervalSeconds } =
     player.getConfiguration().streaming;
-  return { bufferingGoal, rebufferingGoal, updateIntervalSeconds, segmentPrefetchLimit };
+  return { bufferingGoal, rebufferingGoal, updateIntervalSeconds };
 }
 
 /**
@@ -64,7 +71,6 @@ function shortBuffer(goalS, own) {
     bufferingGoal: goalS,
     rebufferingGoal: Math.min(own.rebufferingGoal, goalS),
     updateIntervalSeconds: Math.min(own.updateIntervalSeconds, UPDATE_INTERVAL_S),
-    segmentPrefetchLimit: Math.min(own.segmentPrefetchLimit, 1),
   };
 }
 

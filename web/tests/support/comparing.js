@@ -65,9 +65,17 @@ export async function replay(lab, directory, { link, ...options }) {
 }
 
 /** The simulator's bytes and versions for the same viewing and link. */
-export async function simulate(directory, traces, { viewing, link, pinned }) {
+export async function simulate(directory, traces, { viewing, link, pinned, split }) {
   const { bps, latencyMs: latency_ms } = link;
-  const question = { directory, traces, viewer: viewing.viewer, bps, latency_ms, rung: pinned };
+  const question = {
+    directory,
+    traces,
+    viewer: viewing.viewer,
+    bps,
+    latency_ms,
+    rung: pinned,
+    split,
+  };
   const rows = await reference("simulate", question);
   return {
     bytes: sum(rows.map((row) => row.bytes + row.steering_bytes)),

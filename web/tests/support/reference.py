@@ -22,7 +22,7 @@ from viewcast.adaptation.encodes import (
     segment_path,
 )
 from viewcast.adaptation.steering import choose_version, shares_during
-from viewcast.evaluation.splits import Split
+from viewcast.evaluation.splits import Dataset, Split
 from viewcast.forecasting.audience_pages import read_audience_pages
 from viewcast.logs.conventions import Convention
 from viewcast.simulation.bandwidth import NetworkTrace
@@ -97,13 +97,17 @@ def read_viewings(directory, traces, count, split=None):
     return columns
 
 
-def simulate(directory, traces, viewer, bps, latency_ms, rung=None):
-    """The simulator's fetches for one viewer on a steady link."""
+def simulate(directory, traces, viewer, bps, latency_ms, rung=None, split=None):
+    """The simulator's fetches for one viewer on a steady link.
+
+    The audience is the training viewers of `split`, or with none, all viewers.
+    """
     video = Encode.load(directory).video
     viewings = vc.read_traces(traces).viewings(video)
     viewing = next(each for each in viewings if each.viewer == viewer)
     link = NetworkTrace("steady", np.array([1.0]), np.array([bps]), np.array([latency_ms / 1000]))
-    return replay_one(directory, viewing, link, rung, _published_audience(directory)).to_dicts()
+    audience = Dataset.open(traces, split).audience(video) if split else vc.Catalogue(traces)[video]
+    return replay_one(directory, viewing, link, rung, audience).to_dicts()
 
 
 def forecast_poses(directory, cases):

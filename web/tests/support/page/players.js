@@ -28,6 +28,7 @@ async function hls(video, errors) {
       player.loadLevel = levelOf(rung);
     },
     channels: () => Number(player.audioTracks[player.audioTrack].channels),
+    fixEstimate: (bps) => Object.defineProperty(player, "bandwidthEstimate", { value: bps }),
     limitBuffer(seconds) {
       player.config.maxMaxBufferLength = seconds;
     },
@@ -60,6 +61,10 @@ async function shaka(manifest, video, errors) {
     },
     pin,
     channels: () => player.getAudioTracks().find(({ active }) => active).channelsCount,
+    fixEstimate(bps) {
+      const abr = { defaultBandwidthEstimate: bps, useNetworkInformation: false };
+      player.configure({ abr: { ...abr, advanced: { minTotalBytes: Infinity } } });
+    },
     limitBuffer: (seconds) => player.configure("streaming.bufferingGoal", seconds),
     bufferSetting: () => player.getConfiguration().streaming.bufferingGoal,
     destroy: () => player.destroy(),
@@ -93,6 +98,7 @@ async function dash(video, errors) {
     },
     pin: (rung) => player.setRepresentationForTypeById("video", rung.name),
     channels: () => Number(player.getCurrentTrackFor("audio").audioChannelConfiguration[0].value),
+    fixEstimate: (bps) => Object.assign(player, { getAverageThroughput: () => bps / 1000 }),
     limitBuffer(seconds) {
       const buffer = { bufferTimeDefault: seconds, bufferTimeAtTopQuality: seconds };
       player.updateSettings({ streaming: { buffer } });

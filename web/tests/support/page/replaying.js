@@ -12,10 +12,6 @@ const FORECASTERS = {
     await tracker.ready();
     return { forecaster: tracker, observer: tracker };
   },
-  async "cold tracker"() {
-    const tracker = new Tracker();
-    return { forecaster: tracker, observer: tracker };
-  },
   async "tracker with no model"() {
     const tracker = new Tracker({ modelUrl: "missing.onnx" });
     return { forecaster: tracker, observer: tracker };
@@ -29,7 +25,8 @@ const FORECASTERS = {
 
 /**
  * Play a whole encode through a plug-in, while `viewing` ({time, yaw, pitch} columns) moves the
- * head. `seek` is an optional pair of media times: when to seek, and where to.
+ * head. `seek` is an optional pair of media times: when to seek, and where to. `estimateBps`
+ * replaces the player's measurement of the link, which a busy machine drags down.
  */
 export async function replayViewer(options) {
   const { player: name, folderUrl, viewing, pinned, seek, serviceUrl } = options;
@@ -40,6 +37,7 @@ export async function replayViewer(options) {
   const makeForecaster = FORECASTERS[options.forecaster ?? "tracker"];
   const { forecaster, observer } = await makeForecaster(serviceUrl, encode.info.video);
   const player = await PLAYERS[name](video, errors);
+  if (options.estimateBps) player.fixEstimate(options.estimateBps);
   const ownBufferSetting = player.bufferSetting();
   const steerer = player.steer(forecaster, {
     onsegment: (request) => segments.push(request),

@@ -2,11 +2,13 @@
 
 /** Resolve once `condition()` holds. Reject if the element fails, or after a very long time. */
 export async function until(video, condition, errors = []) {
-  const giveUpAt = performance.now() + 200_000;
+  const giveUpAt = performance.now() + 150_000;
   while (!condition()) {
     if (video.error || performance.now() > giveUpAt) {
-      const state = `at ${video.currentTime} s with ${JSON.stringify(bufferedRanges(video))}`;
-      throw new Error(`Never ${condition}, ${state}. ${video.error?.message ?? ""} ${errors}`);
+      const { currentTime, paused, seeking, readyState, playbackRate } = video;
+      const state = { currentTime, paused, seeking, readyState, playbackRate, errors };
+      const facts = { ...state, buffered: bufferedRanges(video), error: video.error?.message };
+      throw new Error(`Never ${condition}: ${JSON.stringify(facts)}`);
     }
     await new Promise((resolve) => setTimeout(resolve, 20));
   }

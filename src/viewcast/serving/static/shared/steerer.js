@@ -5,6 +5,8 @@ import { Encode, withVersion } from "./encode.js";
 import { BUFFER_POLICY, bufferGoal, chooseVersion } from "./steering.js";
 
 const TICK_MS = 100;
+/** Some players copy all their settings to answer, so they are asked no more often than this. */
+const LINK_EVERY_MS = 400;
 /** Forecasts are renewed on every tick from this many seconds before a request is due. */
 const RENEW_BEFORE_S = 0.6;
 /** A forecast from a pose that is further than this from the playhead says too little. */
@@ -29,6 +31,7 @@ const KEPT_EARLY_REQUESTS = 16;
  * @property {() => boolean} maySwitchUp Whether rate control may yet choose a higher rung.
  * @property {(goalS: number | null, segmentS: number) => void} setBufferGoal Request a segment
  *   only when no more than `goalS` is buffered. Null gives the player its own settings back.
+ * @property {() => void} [detach] Called when steering stops for good.
  */
 
 /**
@@ -104,13 +107,17 @@ export class Steerer {
 
   /** Stop steering, and give the player its own buffer back. */
   stop() {
+    if (this.#isStopped) return;
     this.#isStopped = true;
     clearInterval(this.#timer);
     this.#setGoal(null);
+    this.#player.detach?.();
   }
 
   #tick() {
-    this.#setGoal(this.#followManifest()?.update(this.#player) ?? null);
+    const video = this.#followManifest();
+    // Asking the player may show that it is gone, upon which its plug-in stops this.
+    if (!this.#isStopped) this.#setGoal(video?.update(this.#player) ?? null);
   }
 
   #followManifest() {
@@ -144,6 +151,8 @@ class SteeredVideo {
   #earlyRequests = [];
   /** @type {{rung: import("./encode.js").Rung, index: number, version: number} | null} */
   #lastRequest = null;
+  /** @type {{throughputBps: number, maySwitchUp: boolean, atMs: number} | null} */
+  #link = null;
   #playheadS = 0;
   /** Seconds of playback so far. Patience is counted in them, as a pause drains no buffer. */
   #playedS = 0;
@@ -182,9 +191,10 @@ class SteeredVideo {
     const segment = this.#encode?.identify(url);
     if (!this.#encode || !segment) return url;
     const { rung, index } = segment;
-    // A second request means that the first failed or was given up as too slow.
-    const versionFailed = this.#lastRequest?.index === index && this.#lastRequest.version > 0;
-    if (versionFailed) this.#restUntilS = this.#playedS + REST_S;
+    const last = this.#lastRequest;
+    // Asking again for no higher a rung means that the request failed, or was given up as too slow.
+    const isRetry = last?.index === index && rung.mean_bps <= last.rung.mean_bps;
+    if (isRetry && last.version > 0) this.#rest(`${index}.v${last.version}.m4s`);
 
     const leadS = this.#encode.span(index).start - playheadS;
     const { choice } = this;
@@ -192,6 +202,8 @@ class SteeredVideo {
     const steers = isAtHand && leadS <= BUFFER_POLICY.maxLeadS && !this.#isResting;
     const version = steers ? choice.version : 0;
     this.#lastRequest = { rung, index, version };
+    // The download before this one has just been measured.
+    this.#link = null;
     this.#options.onsegment?.({ index, rung: rung.name, version, leadS });
     return withVersion(url, version);
   }
@@ -212,9 +224,9 @@ class SteeredVideo {
     if (!this.#lastRequest) return null;
 
     const { rungs, sound, segment_s: segmentS } = encode.info;
-    const rung = player.maySwitchUp() ? rungs[rungs.length - 1] : this.#lastRequest.rung;
+    const { throughputBps, maySwitchUp } = this.#readLink(player);
+    const rung = maySwitchUp ? rungs[rungs.length - 1] : this.#lastRequest.rung;
     const speed = Math.max(1, media.playbackRate);
-    const throughputBps = player.throughputBps();
     // Sound is fetched just as late, over the same link.
     const rungBps = rung.mean_bps + (sound[0]?.mean_bps ?? 0);
     const goalS = bufferGoal({ throughputBps, rungBps, segmentS, speed });
@@ -238,6 +250,26 @@ class SteeredVideo {
     const requests = this.#earlyRequests ?? [];
     this.#earlyRequests = null;
     for (const { url, playheadS } of requests) this.address(url, playheadS);
+  }
+
+  /** @param {PlayerAdapter} player */
+  #readLink(player) {
+    const atMs = performance.now();
+    if (!this.#link || atMs - this.#link.atMs >= LINK_EVERY_MS) {
+      this.#link = {
+        throughputBps: player.throughputBps(),
+        maySwitchUp: player.maySwitchUp(),
+        atMs,
+      };
+    }
+    return this.#link;
+  }
+
+  /** @param {string} file The version that did not arrive. */
+  #rest(file) {
+    this.#restUntilS = this.#playedS + REST_S;
+    const cure = "If this recurs, check that the server gives out the versions' files.";
+    this.#options.onerror?.(new Error(`${file} did not arrive, so steering rests. ${cure}`));
   }
 
   /** @param {number} playheadS */

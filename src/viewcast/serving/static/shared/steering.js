@@ -11,11 +11,11 @@ const COST_STEPS_PER_DOUBLING = 8;
 /** Chosen by replaying validation viewers over recorded networks in the simulator. */
 export const BUFFER_POLICY = {
   /** Steer only on a link that carries this many times the rung's bit rate. */
-  margin: 4,
+  margin: 8,
   /** Seconds of buffer that should be left when a download ends. */
-  leadS: 1,
+  leadS: 0.75,
   /** Allow for a download that takes this many times as long as expected. */
-  safety: 1.5,
+  safety: 2,
   /** Further ahead than this many seconds, a forecast chooses no better than the audience. */
   maxLeadS: 3,
 };
