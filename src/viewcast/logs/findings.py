@@ -23,6 +23,7 @@ class Findings:
     read_as: str = ""
     rates_hz: list[float] = field(default_factory=list)
     """Each viewing's usual rate in the source."""
+    viewers: int = 0
     gaps: int = 0
     pauses: int = 0
     replays: int = 0

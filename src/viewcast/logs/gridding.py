@@ -63,7 +63,9 @@ def grid_log(log: Log, options: LogOptions) -> tuple[pl.DataFrame, Ints]:
         )
     frame, lengths = _name_viewings(_without_repeats(steps, log.findings), traces)
     ambiguity.check_not_places(log, frame, options)
-    return frame, np.append(0, np.cumsum(lengths, dtype=np.int64))
+    viewing_rows = np.append(0, np.cumsum(lengths, dtype=np.int64))
+    log.findings.viewers = frame["viewer"].gather(viewing_rows[:-1]).n_unique()
+    return frame, viewing_rows
 
 
 def _group_traces(log: Log, usable: Flags) -> tuple[pl.DataFrame, Ints, Ints]:
@@ -248,15 +250,18 @@ def _resample(log: Log, grid: Grid) -> dict[str, Floats]:
 def _positions(log: Log, convention: Convention, poses: Floats, grid: Grid) -> Floats:
     """u and v at each step; NaN where a pose on either side is missing, as gaze can be."""
     positions = np.full((2, len(grid.steps)), np.nan, np.float32)
-    first = poses[grid.before]
-    wanted = convention.valid(first) & convention.valid(poses[grid.after])
+    if poses is log.poses:
+        wanted = np.ones(len(grid.steps), bool)  # The rows without a head's pose are gone.
+    else:
+        wanted = convention.valid(poses[grid.before]) & convention.valid(poses[grid.after])
     turned = convention.flip or convention.yaw_offset_deg or "yaw_offset" in log.extras
     if convention.form == "uv" and not turned:
         # Rows that are already in the table's form keep their values to the last bit.
         kept = wanted & (grid.before == grid.after)
-        np.copyto(positions, np.clip(first.T, 0, 1), where=kept)
+        np.copyto(positions, np.clip(poses[grid.before].T, 0, 1), where=kept)
         wanted &= ~kept
-    sides = (_directions(log, convention, poses, r[wanted]) for r in (grid.before, grid.after))
-    positions[:, wanted] = to_uv(slerp(next(sides), next(sides), grid.fraction[wanted]))
+    steps = slice(None) if wanted.all() else wanted  # A slice spares several copies.
+    sides = (_directions(log, convention, poses, r[steps]) for r in (grid.before, grid.after))
+    positions[:, steps] = to_uv(slerp(next(sides), next(sides), grid.fraction[steps]))
     positions[0, positions[0] == 1] = 0
     return positions

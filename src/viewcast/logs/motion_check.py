@@ -53,7 +53,7 @@ def check_motion(log: Log, frame: pl.DataFrame, viewing_rows: Ints) -> None:
         return
     if not is_settled:
         question = {
-            MotionFault.LIKE_RADIANS: "Are the angles radians? If only some are, import those apart.",
+            MotionFault.LIKE_RADIANS: "Are they radians? If only some are, import those apart.",
             MotionFault.TOO_SLOW: "Are the times frame numbers, or a counter?",
             MotionFault.TOO_FAST: "Are several viewers mixed, or the times not seconds?",
         }[fault]

@@ -43,7 +43,7 @@ def import_log(
     echo(f"Read {findings.rows_read:,} rows: {findings.read_as}.")
     echo(
         f"Wrote {len(traces):,} samples to {output} (videos: {len(traces.videos):,}, viewers: "
-        f"{len(traces.viewers):,}, replays: {findings.replays:,}, pauses: {findings.pauses:,}, "
+        f"{findings.viewers:,}, replays: {findings.replays:,}, pauses: {findings.pauses:,}, "
         f"gaps: {findings.gaps:,})."
     )
 
