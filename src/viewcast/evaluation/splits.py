@@ -163,7 +163,7 @@ class Split(BaseModel):
         return split
 
     def part(self, name: PartName) -> Part:
-        """The part called "train", "val" or "test"."""
+        """Give the part whose `name` is "train", "val" or "test"."""
         return {"train": self.train, "val": self.val, "test": self.test}[name]
 
     def write(self, path: StrPath) -> None:
@@ -289,7 +289,20 @@ class Dataset:
         content: StrPath | None = None,
         direction: str = "head",
     ) -> list["Dataset"]:
-        """One source or a list of them. The nth split goes with the nth source."""
+        """Open several sources, each with its own split.
+
+        Args:
+            sources: One source or a list of them, as `open` takes.
+            splits: One for each source, in their order, or none.
+            content: The folder that `analyze` wrote for the videos of all of them.
+            direction: "head", or "gaze" to follow the recorded gaze.
+
+        Returns:
+            A dataset for each source.
+
+        Raises:
+            ViewcastError: The counts differ, or as in `open`.
+        """
         sources = as_list(sources)
         given = as_list(splits or ()) or [None] * len(sources)
         if len(given) != len(sources):
@@ -352,7 +365,19 @@ class Dataset:
                 yield from (v for v in self.traces.viewings(video) if is_new or v.viewer in viewers)
 
     def audience(self, video: str, size: int | None = None, seed: int = 0) -> Audience:
-        """The video's training viewers: all, or a seeded choice of `size`."""
+        """Sum up the training viewers of one video.
+
+        Args:
+            video: The video's id.
+            size: Take only this many viewings, chosen at random. By default, all.
+            seed: Decides that choice.
+
+        Returns:
+            The audience, which is empty if no training viewer watched the video.
+
+        Raises:
+            ViewcastError: The traces hold none of the split's training viewers.
+        """
         earlier, named = self.training_viewers, self.split.train.viewers
         if named and not len(earlier) and set(named).isdisjoint(self.traces.viewers):
             raise self._empty_part("train")
