@@ -51,7 +51,8 @@ def headline(simulation: Simulation, names: Mapping[str, str]) -> str:
     )
     if _stalls_more(simulation, baseline):
         ours, theirs = (simulation.summary()[name]["stall_s"] for name in (first, baseline))
-        return f"{sentence}, but it stalls more: for {ours:.2f} s a replay against {theirs:.2f} s."
+        word = "but" if simulation.summary()[first]["bits_saved"] > 0 else "and"
+        return f"{sentence}, {word} it stalls more: for {ours:.2f} s a replay, not {theirs:.2f} s."
     return f"{sentence}."
 
 
