@@ -106,7 +106,7 @@ def test_a_users_open_file_and_links_survive_a_rewrite(tmp_path):
 def test_a_rebuilt_catalogue_drops_the_sums_of_videos_that_left(tmp_path):
     vc.Catalogue.write(wandering(("a", "b")), tmp_path / "audiences")
     vc.Audience("mine").save(tmp_path / "audiences/mine.npz")
-    vc.Catalogue.write(wandering(("a",)), tmp_path / "audiences")
+    vc.Catalogue.write(wandering(("a",)), tmp_path / "audiences", replace=True)
     held = [vc.Audience.load(path).video for path in tmp_path.glob("audiences/*.npz")]
     assert sorted(held) == ["a", "mine"]
 

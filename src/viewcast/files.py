@@ -9,7 +9,7 @@ import errno
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from fnmatch import fnmatch
@@ -80,7 +80,8 @@ def _would_read(source: Path, output: Path) -> bool:
     if output.is_dir() or not output.suffix:
         written += [output / name for name in _TABLES_IN_FOLDERS]
     # A link may lead into the glob's folder, or out of it.
-    for path, locate in product(written, (os.path.realpath, os.path.abspath)):
+    locators: list[Callable[[Path], str]] = [os.path.realpath, os.path.abspath]
+    for path, locate in product(written, locators):
         path, root = Path(locate(path)), Path(locate(Path(*literal)))
         if (
             pattern

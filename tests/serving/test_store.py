@@ -308,10 +308,10 @@ def test_each_viewer_gets_the_stretch_that_they_are_watching(serve, world, tmp_p
 
 
 def test_a_looping_headset_weighs_as_one_viewer(writer, world, tmp_path):
-    receipt = post(writer, "looped", 15 * world.samples[VIDEO][0]).json()
-    assert receipt == {"counted": True, "audience_viewers": 1}
-    once = Audience("looped").add(world.viewings[VIDEO][:1])
-    assert_same_audience(held_in(AudienceStore(tmp_path / "posts.db"), "looped"), once)
+    loops = [s | {"yaw": s["yaw"] + loop} for loop in range(15) for s in world.samples[VIDEO][0]]
+    assert post(writer, "looped", loops).json() == {"counted": True, "audience_viewers": 1}
+    held = held_in(AudienceStore(tmp_path / "posts.db"), "looped")
+    assert held.sums[..., 0].real.sum(axis=1) == pytest.approx(1, abs=1e-3)
 
 
 def test_a_headset_that_lies_still_is_no_viewer(writer):

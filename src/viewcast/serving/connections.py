@@ -57,7 +57,7 @@ class BoundedHttp(HttpToolsProtocol):
         super().connection_lost(exc)
         self._deadline.cancel()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if self._ignoring_requests:
             return
         self._header_bytes += len(data)

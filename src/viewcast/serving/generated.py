@@ -21,6 +21,7 @@ from viewcast.synthetic.viewers import generate_traces, simulate_viewers
 from viewcast.traces.clock import RATE_HZ
 
 _SECONDS, _VIEWERS, _SEED = 16, 40, 0
+_ENCODER_MODULE = "viewcast.serving.generated_encode"
 
 
 def generated_scene() -> Scene:
@@ -51,7 +52,7 @@ class GeneratedScene:
             return MediaFacts(fields | {"tour": _tour()}, duration_s)
         with self._starting:
             if self._encoder is None or self._encoder.poll() == 0:
-                command = [sys.executable, "-m", "viewcast.serving.generated_encode", _folder()]
+                command = [sys.executable, "-m", _ENCODER_MODULE, str(_folder())]
                 # In its own session, Ctrl+C does not reach it. `close` stops it.
                 self._encoder = subprocess.Popen(command, start_new_session=True)
             elif self._encoder.returncode is not None:

@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -54,13 +55,11 @@ class PlayerPage:
 
     def add_routes(self, app: FastAPI) -> None:
         """Add them to the service. They are no part of its API, so its schema leaves them out."""
-        for path, route in {
-            "/": self._page,
-            "/static/{name:path}": self._asset,
-            "/v1/page": self._programme,
-            "/media/{key}/{name:path}": self._media_file,
-        }.items():
-            app.add_api_route(path, route, include_in_schema=False)
+        add = partial(app.add_api_route, include_in_schema=False)
+        add("/", self._page)
+        add("/static/{name:path}", self._asset)
+        add("/v1/page", self._programme)
+        add("/media/{key}/{name:path}", self._media_file)
 
     def close(self) -> None:
         """Stop making the generated scene, if that is under way."""

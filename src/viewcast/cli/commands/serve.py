@@ -3,7 +3,7 @@
 import os
 import secrets
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -23,9 +23,6 @@ from viewcast.cli.streaming_options import (
     parse_tiles,
 )
 from viewcast.errors import require_extra
-
-if TYPE_CHECKING:
-    from viewcast.serving.settings import Settings
 
 HostOption = Annotated[str, typer.Option(help="Any address but loopback needs a token.")]
 PortOption = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
@@ -169,25 +166,24 @@ def play(
     )
 
     def announce(url: str) -> None:
+        shown_token, port = made_token or (token and "YOUR_TOKEN"), url.rpartition(":")[2]
         echo(f"Playing {settings.page_video} at {url}")
-        echo(f"Open {_page_address(url, made_token or (token and 'YOUR_TOKEN'))}")
-        echo(_headset_advice(settings, port=url.rpartition(":")[2]))
+        echo(f"Open {_page_address(url, shown_token)}")
+        # Browsers offer WebXR only to pages from HTTPS or from localhost.
+        if tls_cert is not None:
+            address = _page_address(f"https://HOST:{port}", shown_token)
+            echo(f"In a headset and open {address} where HOST is the name in the certificate.")
+        else:
+            address = _page_address(f"http://localhost:{port}", shown_token)
+            forward = f"adb reverse tcp:{port} tcp:{port}"
+            echo(f"For a headset on USB, run `{forward}` and open {address}")
+            echo("Over Wi-Fi, a headset needs --host, --tls-cert and --tls-key.")
 
     running.serve(settings, announce)
 
 
 def _page_address(url: str, token: str | None) -> str:
     return f"{url}/#token={token}" if token else f"{url}/"
-
-
-def _headset_advice(settings: "Settings", port: str) -> str:
-    """Browsers offer WebXR only to pages from HTTPS or from localhost."""
-    if settings.tls_cert is not None:
-        return f"In a headset, open https://THIS_MACHINE:{port}/ by the certificate's name."
-    return (
-        f"For a headset on USB, run `adb reverse tcp:{port} tcp:{port}` and open "
-        f"http://localhost:{port}/ in it. Over Wi-Fi it needs --host, --tls-cert and --tls-key."
-    )
 
 
 def snapshot(

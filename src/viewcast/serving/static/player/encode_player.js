@@ -150,7 +150,11 @@ export class EncodePlayer {
    */
   #measureLink(bytes, seconds) {
     const slowing = seconds / (8 * bytes || 1) - this.#secondsPerBit;
-    if (slowing < 0 || seconds > QUICK_DOWNLOAD_S) this.#secondsPerBit += NEWEST_WEIGHT * slowing;
+    // A link that beats the first guess is believed at once, so that steering can begin.
+    const beatsGuess = slowing < 0 && this.#secondsPerBit === 1 / FIRST_THROUGHPUT_BPS;
+    if (slowing < 0 || seconds > QUICK_DOWNLOAD_S) {
+      this.#secondsPerBit += (beatsGuess ? 1 : NEWEST_WEIGHT) * slowing;
+    }
   }
 
   #chooseRung() {
