@@ -29,7 +29,10 @@ def generate_day(file: Path, day: int, rows: int, videos: int) -> None:
     lengths = rng.integers(VIDEO_ROWS // 3, VIDEO_ROWS + 1, rows // (VIDEO_ROWS // 3) + 1)
     lengths = lengths[: lengths.cumsum().searchsorted(rows) + 1]
     popularity = 1 / np.random.default_rng(0).permutation(np.arange(1, videos + 1))
-    watched = np.sort(rng.choice(videos, len(lengths), p=popularity / popularity.sum()))
+    watched = rng.choice(videos, len(lengths), p=popularity / popularity.sum())
+    if day == 1:
+        watched[:videos] = np.arange(videos)[: len(watched)]  # So that every video has a viewer.
+    watched.sort()
     viewing = np.repeat(np.arange(len(lengths)), lengths)
     sample = np.arange(len(viewing)) - np.repeat(lengths.cumsum() - lengths, lengths)
 

@@ -8,8 +8,9 @@ import pytest
 from made_logs import make_log
 from polars.testing import assert_frame_equal
 
-from viewcast import ViewcastError, read_traces, storage
+from viewcast import Catalogue, ViewcastError, read_traces, storage
 from viewcast.datasets import reading
+from viewcast.logs import log_files
 
 VIDEOS = ["001", "a/b c", "hall"]
 LOG = pl.concat(
@@ -78,9 +79,29 @@ def test_a_bad_row_of_a_chosen_video_keeps_its_line(cli, tmp_path):
 @pytest.mark.parametrize("keys", [("video_id", "dt"), ("dt",)])
 def test_batches_hold_whole_videos(tmp_path, monkeypatch, keys):
     monkeypatch.setattr(reading, "BATCH_ROWS", 300)
+    monkeypatch.setattr(log_files, "BYTES_PER_ROW", 30)
     batches = list(reading.read_in_batches(partitioned(tmp_path, *keys)))
     assert [batch.videos for batch in batches] == [[video] for video in VIDEOS]
     assert_frame_equal(pl.concat(batch.frame for batch in batches), WHOLE.frame)
+
+
+@pytest.mark.parametrize("keys", [("video_id", "dt"), ("dt",), ("viewer",)])
+def test_a_popular_video_is_parted_by_viewer(tmp_path, monkeypatch, keys):
+    monkeypatch.setattr(reading, "BATCH_ROWS", 600)
+    log = pl.concat(
+        make_log(viewer=f"user{n}").with_columns(pl.col("pitch") + n + day, dt=pl.lit(day))
+        for day in (10, 30)
+        for n in range(12)
+    ).rename({"video": "video_id"})
+    folder = partitioned(tmp_path / "logs", *keys, log=log)
+    viewers = [batch.viewers for batch in reading.read_in_batches(folder)]
+    assert len(viewers) > 1
+    assert sorted(viewer for batch in viewers for viewer in batch) == read_traces(log).viewers
+    for _ in range(2):
+        Catalogue.write(folder, tmp_path / "audiences")
+        built, whole = Catalogue(tmp_path / "audiences")["001"], Catalogue(log)["001"]
+        assert built.viewers == whole.viewers == 12
+        assert built.sums == pytest.approx(whole.sums, abs=1e-4)
 
 
 def test_a_row_with_no_video_is_not_lost_between_batches(tmp_path, monkeypatch):

@@ -44,7 +44,7 @@ class CatalogueUpdate:
 def grow_catalogue(
     batches: Iterable["Traces"], address: Address, replace: bool = False
 ) -> CatalogueUpdate:
-    """`Catalogue.write`, for traces that come in batches with no video in two of them."""
+    """`Catalogue.write`, for traces in batches that each hold all of their viewers' rows."""
     update = CatalogueUpdate()
     with locked(address):
         if isinstance(place := locate(address), Path):
@@ -52,25 +52,28 @@ def grow_catalogue(
         stored = CatalogueFolder(address)
         earlier = None if replace else stored.index
         index = CatalogueIndex() if earlier is None else earlier.model_copy(deep=True)
-        held = set(index.videos)
+        homes = dict.fromkeys(index.videos, stored)
         with output_folder(address, INDEX, private=True) as staged:
+            pending = CatalogueFolder(staged)  # A popular video comes in several batches.
             for traces in batches:
                 _check_direction(address, index, traces)
                 members: list[Member] = []
                 for video in traces.videos:
-                    opened = stored.audience_and_ledger(video) if video in held else None
+                    latest = homes.get(video)
+                    opened = latest.audience_and_ledger(video) if latest else None
                     growing = _GrowingAudience(*opened or (Audience(video), np.zeros(0, ENTRY)))
                     growing.add(traces.viewings(video), update)
                     if growing.members:
                         folder.write_video(staged, growing.audience, growing.ledger)
                         members += growing.members
-                        update.changed_videos.append(video)
+                        homes[video] = pending
                     index.viewers[video] = growing.audience.viewers
                 if members:
                     folder.write_members(staged, members)
                 del traces  # So that two batches are never in memory together.
             index.format_version = folder.FORMAT_VERSION
-            index.videos = sorted(held | index.viewers.keys())
+            index.videos = sorted(homes)
+            update.changed_videos = [video for video in index.videos if homes[video] is pending]
             (staged / INDEX).write_text(index.model_dump_json(), encoding="utf-8")
             written = {file.name for file in staged.iterdir()}
         for file in stored.own_files() if replace else ():

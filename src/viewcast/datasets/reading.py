@@ -13,11 +13,12 @@ from viewcast.datasets.registry import cached_table, dataset_of
 from viewcast.errors import ViewcastError, option
 from viewcast.logs.conventions import AmbiguousLogError, check_choice
 from viewcast.logs.findings import Findings
-from viewcast.logs.gathering import Log, LogPart, gather_log
+from viewcast.logs.gathering import Log, LogPart, NoRowsError, gather_log
 from viewcast.logs.gridding import grid_log
-from viewcast.logs.log_files import BYTES_PER_ROW, LogFiles, VideoIndex, Videos
+from viewcast.logs.log_files import BYTES_PER_ROW, LogFiles
 from viewcast.logs.motion_check import check_motion
 from viewcast.logs.options import LogOptions
+from viewcast.logs.selection import Selection, VideoIndex, Videos, plan_batches, share_of
 from viewcast.logs.sources import list_files
 from viewcast.logs.table_files import frame_table, scan_table
 from viewcast.logs.unnamed_ids import note_alike_videos, note_guessed_ids, refuse_hidden_ids
@@ -25,7 +26,7 @@ from viewcast.storage import is_remote
 from viewcast.traces.table import Traces
 
 BATCH_ROWS = 2_000_000
-"""About as many rows as `read_in_batches` holds at once, unless one video has more."""
+"""About as many rows as `read_in_batches` holds at once."""
 
 _logger = logging.getLogger("viewcast")
 
@@ -101,7 +102,7 @@ def read_traces(
     if isinstance(source, Traces) and options == _AS_IT_IS:
         return source
     try:
-        traces, findings = _Reader(source, options).read(options.videos)
+        traces, findings = _Reader(source, options).read(Selection(options.videos))
     except AmbiguousLogError as error:
         # Most callers take no such option themselves.
         where = "It is an option of `viewcast import` and of `read_traces`."
@@ -119,22 +120,27 @@ def read_with_findings(
     `name` is what messages call a data frame.
     """
     checked = LogOptions.from_keywords(**options)
-    return _Reader(source, checked, name).read(checked.videos)
+    return _Reader(source, checked, name).read(Selection(checked.videos))
 
 
 def read_in_batches(source: Any, **options: Any) -> Iterator[Traces]:
     """`read_traces`, with its options, for a log that may not fit in memory.
 
-    Each batch holds all the rows of some videos. Parquet is read in this way, and so is any log
-    whose paths give the videos. Other logs come as one batch.
+    All of one viewer's rows of one video come in the same batch. Parquet is read in this way, and
+    so is any log whose paths give the videos. Other logs come as one batch.
     """
     checked = LogOptions.from_keywords(**options)
     if isinstance(source, Traces) and checked == _AS_IT_IS:
         yield source
         return
     reader, reported = _Reader(source, checked), set()
-    for videos in reader.batches():
-        traces, findings = reader.read(videos)
+    for selection in reader.batches():
+        try:
+            traces, findings = reader.read(selection)
+        except NoRowsError:
+            if selection.shares == 1:
+                raise
+            continue  # A few very long viewings may all fall in other shares.
         for message in findings.messages():
             if message not in reported:
                 _logger.warning("%s: %s", traces.name, message)
@@ -175,30 +181,24 @@ class _Reader:
             if self._layout is None:
                 self._files = LogFiles(self._name, self._sizes, options)
 
-    def batches(self) -> list[Videos | None]:
-        """The videos to read together. None stands for all."""
+    def batches(self) -> list[Selection]:
         wanted = self._options.videos
         if self._files is None or sum(self._sizes.values()) < BATCH_ROWS * BYTES_PER_ROW / 2:
-            return [wanted]
-        rows = self._files.rows_by_video() or Counter()
-        batches: list[set[str | None]] = [set()]
-        room = BATCH_ROWS
-        # Neighbouring ids go together, as sorted files keep them in the same row groups.
-        for video in sorted(filter(None, rows.keys() if wanted is None else rows.keys() & wanted)):
-            if batches[-1] and rows[video] > room:
-                batches.append(set())
-                room = BATCH_ROWS
-            batches[-1].add(video)
-            room -= rows[video]
-        if wanted is None and None in rows:
-            batches[0].add(None)  # Rows with no video are refused or reported, like any bad row.
-        return [*batches] if len(batches) > 1 else [wanted]
+            return [Selection(wanted)]
+        counts = self._files.rows_by_video() or Counter()
+        rows = {video: n for video, n in counts.items() if wanted is None or video in wanted}
+        batches = plan_batches(rows, BATCH_ROWS)
+        return batches if len(batches) > 1 else [Selection(wanted)]
 
-    def read(self, videos: Videos | None) -> tuple[Traces, Findings]:
+    def read(self, selection: Selection) -> tuple[Traces, Findings]:
         options, layout, findings = self._options, self._layout, Findings()
         if layout is not None:
             options = layout.options_for_parts(self._name, options)
-        log = gather_log(self._name, self._parts(videos, findings.notes), options, findings)
+        videos = selection.videos
+        parts = (
+            share_of(p, selection, options.columns) for p in self._parts(videos, findings.notes)
+        )
+        log = gather_log(self._name, parts, options, findings)
         frame, viewing_rows = grid_log(log, options)
         findings.read_as = f"the {layout.name} layout" if layout else _describe(log)
         if not (layout or options.ids):

@@ -24,6 +24,10 @@ _EXTRAS = ("clock", "roll", "yaw_offset", "between_rows")
 _CLOCK_TEXT = r"^\s*(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)\s*$"
 
 
+class NoRowsError(ViewcastError):
+    """A log, or the share of it that was asked for, is empty."""
+
+
 @dataclass(frozen=True)
 class LogPart:
     """One table of a log, with the ids that its rows take if it has no such columns."""
@@ -170,7 +174,7 @@ def gather_log(name: str, parts: Iterable[LogPart], options: LogOptions, finding
         _check_length(name, count)
     if count == 0:
         of_videos = "" if options.videos is None else " of the videos that were named"
-        raise ViewcastError(f"{name} has no rows{of_videos}.")
+        raise NoRowsError(f"{name} has no rows{of_videos}.")
     rows = pl.concat(frames, how="diagonal")
     del frames
 

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import polars as pl
@@ -16,14 +16,12 @@ from viewcast.logs.columns import assign_roles, is_known
 from viewcast.logs.conventions import ambiguous, one_of
 from viewcast.logs.gathering import LogPart
 from viewcast.logs.options import LogOptions
+from viewcast.logs.selection import VideoIndex, Videos
 from viewcast.logs.sources import names_one_file
 from viewcast.logs.table_files import (
     PARQUET_SUFFIXES,
     SUFFIXES,
-    as_text,
-    clean_ids,
     normalize_header,
-    reading_errors,
     scan_table,
     table_suffix,
 )
@@ -35,51 +33,6 @@ _OPENED_AT_ONCE = 16
 """In a store, where opening a file is mostly waiting."""
 BYTES_PER_ROW = 10
 """To judge a file's rows without opening it. Packed Parquet takes about this much."""
-
-Videos = Set[str | None]
-
-
-@dataclass(frozen=True)
-class VideoIndex:
-    """The videos in one part of a log. `counts` has each `video`, as `written`, and its `rows`."""
-
-    part: LogPart
-    header: str | None
-    counts: pl.DataFrame
-
-    @classmethod
-    def of(cls, part: LogPart, columns: Mapping[str, str]) -> "VideoIndex":
-        """Read the part's video column, and no other."""
-        table = part.table
-        with reading_errors(table.place):
-            schema = table.rows.collect_schema()
-            header = assign_roles(table.place, schema.names(), columns).get("video")
-            if header is None:
-                return cls(
-                    part, None, pl.DataFrame({"video": part.video, "rows": table.known_rows})
-                )
-            counts = table.rows.group_by(written=header).len("rows")
-            video = clean_ids(as_text("written", schema[header]), table.from_spreadsheet)
-            return cls(part, header, counts.with_columns(video=video).collect(engine="streaming"))
-
-    def only(self, videos: Videos) -> LogPart | None:
-        """The part with just the rows of these videos, or None if it has none."""
-        named = pl.Series(list(videos), dtype=pl.String).implode()
-        kept = self.counts.filter(pl.col("video").is_in(named, nulls_equal=True))
-        if kept.is_empty():
-            return None
-        if self.header is None or kept.height == self.counts.height:
-            return self.part
-        table, written = self.part.table, kept["written"]
-        wanted = pl.col(self.header).is_in(written.implode(), nulls_equal=written.has_nulls())
-        numbered = table.rows.select(self.header).with_row_index("#row")
-        narrowed = replace(
-            table,
-            rows=table.rows.filter(wanted),
-            file_rows=numbered.filter(wanted).select("#row"),
-            known_rows=int(kept["rows"].sum()),
-        )
-        return replace(self.part, table=narrowed)
 
 
 class LogFiles:

@@ -56,8 +56,8 @@ class Table:
     known_rows: int = 0
     """How many rows there are, where a file says so without being read."""
     top_rows: Sequence[Sequence[str]] = ()
-    file_rows: pl.LazyFrame | None = None
-    """Where `rows` are only some of a file's, the index of each in the file."""
+    numbered_rows: pl.LazyFrame | None = None
+    """Where `rows` are only some of a file's, the same with each one's index there as `#row`."""
 
     def examples(self, column: str) -> list[str]:
         """A text column's first cells. Opening each of many small files twice would be slow."""
@@ -66,10 +66,17 @@ class Table:
         index = self.rows.collect_schema().names().index(column)
         return [cell for row in self.top_rows for cell in row[index : index + 1]]
 
+    def where(self, wanted: pl.Expr) -> "Table":
+        """Only some rows, which keep their line numbers. How many they are is not known."""
+        numbered = self.numbered_rows
+        numbered = self.rows.with_row_index("#row") if numbered is None else numbered
+        kept = self.rows.filter(wanted)
+        return replace(self, rows=kept, numbered_rows=numbered.filter(wanted), known_rows=0)
+
     def line_numbers(self, rows: Ints) -> Ints:
         """The file's line, or its row from 1 where it has no lines, for each index of `rows`."""
-        if self.file_rows is not None:
-            rows = self.file_rows.collect().to_series().to_numpy()[rows]
+        if self.numbered_rows is not None and len(rows):
+            rows = self.numbered_rows.select("#row").collect().to_series().to_numpy()[rows]
         return rows.astype(np.int64) + (self.first_line or 1)
 
     def locate(self, row: int) -> str:

@@ -14,6 +14,7 @@ from viewcast.traces.ids import as_ids, unknown_video
 from viewcast.traces.viewing import Viewing
 
 KEYS = ("video", "viewer", "viewing")
+_NUMBERS = ("viewing", "time", "u", "v", "gaze_u", "gaze_v", "roll", "between_rows")
 
 
 class Traces:
@@ -55,6 +56,13 @@ class Traces:
         starts = runs["len"].cum_sum() - runs["len"]
         return dict(zip(runs["value"], zip(starts, runs["len"], strict=True), strict=True))
 
+    @cached_property
+    def _numbers(self) -> dict[str, np.ndarray]:
+        """Mostly views of the frame's memory. They are far quicker to slice than the frame."""
+        return {
+            name: self.frame[name].to_numpy() for name in _NUMBERS if name in self.frame.columns
+        }
+
     @property
     def videos(self) -> list[str]:
         """The videos' ids, sorted."""
@@ -89,21 +97,22 @@ class Traces:
         """
         if video not in self._rows_by_video:
             raise unknown_video(self.name, video, self.videos)
-        rows = self.frame.slice(*self._rows_by_video[video])
+        first, count = self._rows_by_video[video]
+        rows = {name: values[first : first + count] for name, values in self._numbers.items()}
 
         def column(name: str) -> Floats:
-            return rows[name].to_numpy().astype(np.float64)
+            return rows[name].astype(np.float64)
 
         steps = np.rint(column("time") * RATE_HZ).astype(np.int64)
         directions = from_uv(column("u"), column("v"))
-        gaze = from_uv(column("gaze_u"), column("gaze_v")) if "gaze_u" in rows.columns else None
-        roll = column("roll") if "roll" in rows.columns else None
-        between = column("between_rows") > 0 if "between_rows" in rows.columns else None
-        viewers, numbers = rows["viewer"], rows["viewing"].to_numpy()
-        next_viewer = (viewers.slice(1) != viewers.slice(0, len(rows) - 1)).to_numpy()
+        gaze = from_uv(column("gaze_u"), column("gaze_v")) if "gaze_u" in rows else None
+        roll = column("roll") if "roll" in rows else None
+        between = column("between_rows") > 0 if "between_rows" in rows else None
+        viewers, numbers = self.frame["viewer"].slice(first, count), rows["viewing"]
+        next_viewer = (viewers.slice(1) != viewers.slice(0, count - 1)).to_numpy()
         starts = np.flatnonzero(next_viewer | (numbers[1:] != numbers[:-1])) + 1
         viewings = []
-        for start, stop in pairwise([0, *starts.tolist(), len(rows)]):
+        for start, stop in pairwise([0, *starts.tolist(), count]):
             span, viewer, number = slice(start, stop), viewers[start], int(numbers[start])
             extras: list[Any] = [None if t is None else t[span] for t in (gaze, roll, between)]
             viewings.append(Viewing(video, viewer, number, steps[span], directions[span], *extras))
