@@ -78,6 +78,7 @@ function summary(seen, simulated) {
     "wrong frames": seen.checkedFrames
       ? `${seen.wrongFrames} of ${seen.checkedFrames}`
       : "not read",
+    "dropped frames": `${Math.round((100 * seen.droppedVideoFrames) / seen.totalVideoFrames)}%`,
     errors: [...seen.errors, ...seen.warnings, ...seen.uncaught].join("; ") || 0,
   };
 }

@@ -24,6 +24,9 @@ before(async () => {
     symlinkSync(resolve("node_modules", name), join(modules, name));
   }
   cpSync("example", project, { recursive: true });
+  // A busy machine would drag down the player's measurement of the link.
+  const fastLink = 'Object.defineProperty(Hls.prototype, "bandwidthEstimate", { value: 1e7 });';
+  writeFileSync(join(project, "main.js"), fastLink + readFileSync("example/main.js", "utf8"));
   browser = await launch();
 });
 after(() => browser?.close());
@@ -49,12 +52,19 @@ it("runs the example from static files, and follows an emulated headset", async 
       headset.installRuntime({ forceInstall: true });
       // 60° to the right.
       headset.quaternion.set(0, -0.5, 0, Math.sqrt(0.75));
+      window.Worker = class extends Worker {
+        constructor(...args) {
+          super(...args);
+          this.addEventListener("message", ({ data }) => (window.hasForecast ||= !!data.outputs?.path));
+        }
+      };
       URL.createObjectURL = ((own) => (blob) => own((window.lastBlob = blob)))(URL.createObjectURL);`);
   });
   const click = (selector) => page.$eval(selector, (element) => element.click());
   await page.waitForFunction(() => document.querySelector("#VRButton")?.textContent === "ENTER VR");
   await click("#VRButton");
   await page.waitForFunction(() => document.querySelector("#VRButton").textContent === "EXIT VR");
+  await page.waitForFunction(() => window.hasForecast, { polling: 100 });
   await click("#play");
   const isDecided = () => /version \d|Segment 5/.test(document.querySelector("output").value);
   await page.waitForFunction(isDecided, { polling: 100 });

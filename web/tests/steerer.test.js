@@ -33,7 +33,7 @@ const COSTS = [
 class Bench {
   manifestUrl = "https://cdn.test/hall/master.m3u8?token=1";
   throughputBps = 50_000_000;
-  maySwitchUp = true;
+  maxBandwidthBps = Infinity;
   media = { currentTime: 0, playbackRate: 1, buffered: { length: 0 } };
   region = 0;
   goalS = null;
@@ -59,7 +59,7 @@ class Bench {
       media: () => this.media,
       manifestUrl: () => this.manifestUrl,
       throughputBps: () => this.throughputBps,
-      maySwitchUp: () => this.maySwitchUp,
+      maxBandwidthBps: () => this.maxBandwidthBps,
       setBufferGoal: (goalS) => Object.assign(this, { goalS }),
     };
     const onerror = (error) => this.warnings.push(error.message);
@@ -136,9 +136,16 @@ it("leaves a slow link alone, unless the player keeps to a rung that it carries 
   await bench.playTo(2.9);
   assert.deepEqual([bench.goalS, bench.request(1, "low")], [null, "1.m4s"]);
   assert.equal(bench.fetched.length, 1, "it fetches nothing but encode.json");
-  bench.maySwitchUp = false;
+  bench.maxBandwidthBps = 150_000;
   await bench.playTo(6.9);
   assert.equal(bench.request(2, "low"), "2.v1.m4s");
+});
+
+it("leaves time for the top rung while the player is still on a low one", async (t) => {
+  const bench = Object.assign(new Bench(t), { throughputBps: 8_000_000 });
+  bench.request(0, "low");
+  await bench.playTo(1);
+  assert.equal(bench.goalS, bufferGoal({ throughputBps: 8e6, rungBps: 1e6, segmentS: 4 }));
 });
 
 it("lengthens the buffer with the speed of playback", async (t) => {
@@ -149,6 +156,18 @@ it("lengthens the buffer with the speed of playback", async (t) => {
   bench.media.playbackRate = 2;
   await bench.playTo(1);
   assert.ok(Math.abs(bench.goalS - 2 * usualS) < 0.3);
+});
+
+it("gives the buffer back while a hidden tab's timers are slowed", async (t) => {
+  const bench = new Bench(t);
+  globalThis.document = { hidden: true };
+  t.after(() => delete globalThis.document);
+  bench.request(0);
+  await bench.playTo(0.5);
+  assert.notEqual(bench.goalS, null, "a page in a headset may count as hidden, yet run freely");
+  t.mock.method(performance, "now", () => 10 * Date.now());
+  await bench.playTo(1);
+  assert.equal(bench.goalS, null);
 });
 
 const TROUBLES = {

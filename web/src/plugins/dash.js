@@ -23,7 +23,7 @@ export function steerDash(player, forecaster, options) {
         return typeof source === "string" ? source : null;
       },
       throughputBps: () => 1000 * player.getAverageThroughput("video"),
-      maySwitchUp: () => maySwitchUp(player),
+      maxBandwidthBps: () => maxBandwidthBps(player),
       setBufferGoal(goalS, segmentS) {
         own ??= bufferSettings(player);
         // dash.js stops playing while this much is still left, so it does not count.
@@ -76,8 +76,10 @@ function shortBuffer(goalS, segmentS) {
 }
 
 /** @param {MediaPlayerClass} player */
-function maySwitchUp(player) {
-  if (!player.getSettings().streaming?.abr?.autoSwitchBitrate?.video) return false;
-  const bandwidth = player.getCurrentRepresentationForType("video")?.bandwidth ?? 0;
-  return player.getRepresentationsByType("video").some((other) => other.bandwidth > bandwidth);
+function maxBandwidthBps(player) {
+  const isAutomatic = player.getSettings().streaming?.abr?.autoSwitchBitrate?.video;
+  const choices = isAutomatic
+    ? player.getRepresentationsByType("video")
+    : [player.getCurrentRepresentationForType("video")];
+  return Math.max(...choices.map((choice) => choice?.bandwidth ?? Number.POSITIVE_INFINITY));
 }

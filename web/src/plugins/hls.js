@@ -17,7 +17,10 @@ export function steerHls(hls, forecaster, options) {
       media: () => hls.media,
       manifestUrl: () => hls.url,
       throughputBps: () => hls.bandwidthEstimate,
-      maySwitchUp: () => hls.autoLevelEnabled && hls.loadLevel < hls.maxAutoLevel,
+      maxBandwidthBps() {
+        const level = hls.levels[hls.autoLevelEnabled ? hls.maxAutoLevel : hls.manualLevel];
+        return level?.bitrate ?? Number.POSITIVE_INFINITY;
+      },
       setBufferGoal(goalS) {
         // `maxBufferLength` is only a floor, which hls.js raises by `maxBufferSize`.
         ownLimitS ??= config.maxMaxBufferLength;

@@ -29,7 +29,7 @@ export function steerShaka(player, forecaster, options) {
         return player.getAssetUri();
       },
       throughputBps: () => player.getStats().estimatedBandwidth,
-      maySwitchUp: () => maySwitchUp(player),
+      maxBandwidthBps: () => maxBandwidthBps(player),
       setBufferGoal(goalS) {
         if (isDestroyed()) return;
         own ??= bufferSettings(player);
@@ -75,15 +75,10 @@ function shortBuffer(goalS, own) {
 }
 
 /** @param {shaka.Player} player */
-function maySwitchUp(player) {
+function maxBandwidthBps(player) {
   const { enabled, restrictions } = player.getConfiguration().abr;
-  if (!enabled) return false;
-  const variants = player.getVariantTracks();
-  const active = variants.find((variant) => variant.active);
-  return variants.some(
-    ({ bandwidth, height }) =>
-      bandwidth > (active?.bandwidth ?? 0) &&
-      bandwidth <= restrictions.maxBandwidth &&
-      (height ?? 0) <= restrictions.maxHeight,
-  );
+  const mayChoose = (/** @type {shaka.extern.Track} */ { bandwidth, height }) =>
+    enabled && bandwidth <= restrictions.maxBandwidth && (height ?? 0) <= restrictions.maxHeight;
+  const variants = player.getVariantTracks().filter((track) => track.active || mayChoose(track));
+  return Math.max(...variants.map(({ bandwidth }) => bandwidth));
 }

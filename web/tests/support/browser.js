@@ -51,8 +51,7 @@ export function launch(name = process.env.VIEWCAST_BROWSER ?? "chromium") {
 
 /** Open a page in a window of its own, since a tab in the background renders no frames. */
 export async function openWindow(browser, url, prepare = async () => {}) {
-  const context = await browser.createBrowserContext();
-  const page = await context.newPage();
+  const page = await browser.newPage({ type: "window" });
   page.setDefaultTimeout(PATIENCE_MS);
   await prepare(page);
   await page.goto(url);
@@ -75,7 +74,7 @@ export async function startLab(name) {
         const result = await page.evaluate(call, scenario, JSON.stringify(options));
         return { ...JSON.parse(result), uncaught };
       } finally {
-        await page.browserContext().close();
+        await page.close();
       }
     },
     close: () => Promise.all([browser.close(), site.close()]),

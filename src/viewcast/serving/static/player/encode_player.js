@@ -69,7 +69,7 @@ export class EncodePlayer {
       media: () => video,
       manifestUrl: () => indexUrl,
       throughputBps: () => 1 / this.#secondsPerBit,
-      maySwitchUp: () => this.#fixedRung === undefined,
+      maxBandwidthBps: () => this.#fixedRung?.mean_bps ?? Number.POSITIVE_INFINITY,
       setBufferGoal: () => {},
     };
     this.#steerer = new Steerer(adapter, forecaster, {

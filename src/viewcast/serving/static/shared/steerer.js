@@ -5,6 +5,8 @@ import { Encode, withVersion } from "./encode.js";
 import { BUFFER_POLICY, bufferGoal, chooseVersion } from "./steering.js";
 
 const TICK_MS = 100;
+/** A hidden tab's timers may fire only once a second, which is too seldom for a short buffer. */
+const THROTTLED_MS = 500;
 /** Some players copy all their settings to answer, so they are asked no more often than this. */
 const LINK_EVERY_MS = 400;
 /** Forecasts are renewed on every tick from this many seconds before a request is due. */
@@ -28,7 +30,8 @@ const KEPT_EARLY_REQUESTS = 16;
  * @property {() => Pick<HTMLMediaElement, "currentTime" | "playbackRate" | "buffered"> | null} media
  * @property {() => string | null} manifestUrl What is playing, if anything.
  * @property {() => number} throughputBps The player's own estimate.
- * @property {() => boolean} maySwitchUp Whether rate control may yet choose a higher rung.
+ * @property {() => number} maxBandwidthBps The declared bit rate, mean or peak, of the highest
+ *   rung that the player may choose next. Infinity will do if that is the top one.
  * @property {(goalS: number | null, segmentS: number) => void} setBufferGoal Request a segment
  *   only when no more than `goalS` is buffered. Null gives the player its own settings back.
  * @property {() => void} [detach] Called when steering stops for good.
@@ -61,6 +64,7 @@ export class Steerer {
   /** @type {number | null} */
   #goalS = null;
   #isStopped = false;
+  #isThrottled = false;
 
   /**
    * @param {PlayerAdapter} player
@@ -74,7 +78,13 @@ export class Steerer {
     this.#player = player;
     this.#forecaster = forecaster;
     this.#options = { onerror: (/** @type {unknown} */ error) => console.warn(error), ...options };
-    this.#timer = setInterval(() => this.#tick(), TICK_MS);
+    let tickedAtMs = performance.now();
+    this.#timer = setInterval(() => {
+      const isLate = performance.now() - tickedAtMs > THROTTLED_MS;
+      tickedAtMs = performance.now();
+      this.#isThrottled = isLate && globalThis.document?.hidden;
+      this.#tick();
+    }, TICK_MS);
   }
 
   /** The seconds of buffer that the player is held to, or null while it keeps its own. */
@@ -117,7 +127,8 @@ export class Steerer {
   #tick() {
     const video = this.#followManifest();
     // Asking the player may show that it is gone, upon which its plug-in stops this.
-    if (!this.#isStopped) this.#setGoal(video?.update(this.#player) ?? null);
+    if (this.#isStopped) return;
+    this.#setGoal(this.#isThrottled ? null : (video?.update(this.#player) ?? null));
   }
 
   #followManifest() {
@@ -151,7 +162,7 @@ class SteeredVideo {
   #earlyRequests = [];
   /** @type {{rung: import("./encode.js").Rung, index: number, version: number} | null} */
   #lastRequest = null;
-  /** @type {{throughputBps: number, maySwitchUp: boolean, atMs: number} | null} */
+  /** @type {{throughputBps: number, maxBandwidthBps: number, atMs: number} | null} */
   #link = null;
   #playheadS = 0;
   /** Seconds of playback so far. Patience is counted in them, as a pause drains no buffer. */
@@ -224,8 +235,8 @@ class SteeredVideo {
     if (!this.#lastRequest) return null;
 
     const { rungs, sound, segment_s: segmentS } = encode.info;
-    const { throughputBps, maySwitchUp } = this.#readLink(player);
-    const rung = maySwitchUp ? rungs[rungs.length - 1] : this.#lastRequest.rung;
+    const { throughputBps, maxBandwidthBps } = this.#readLink(player);
+    const rung = rungs.findLast((each) => each.mean_bps <= maxBandwidthBps) ?? rungs[0];
     const speed = Math.max(1, media.playbackRate);
     // Sound is fetched just as late, over the same link.
     const rungBps = rung.mean_bps + (sound[0]?.mean_bps ?? 0);
@@ -258,7 +269,7 @@ class SteeredVideo {
     if (!this.#link || atMs - this.#link.atMs >= LINK_EVERY_MS) {
       this.#link = {
         throughputBps: player.throughputBps(),
-        maySwitchUp: player.maySwitchUp(),
+        maxBandwidthBps: player.maxBandwidthBps(),
         atMs,
       };
     }
