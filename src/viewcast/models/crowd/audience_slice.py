@@ -20,7 +20,7 @@ SLICE_SHAPE = (len(EDGES) - 1, NUMBERS)
 
 def totals_until(audience: Audience, steps: Ints) -> Floats:
     """(..., 54): the audience's numbers, summed up to and with each of the media `steps`."""
-    totals = audience._running_totals[0].reshape(-1, NUMBERS)
+    totals = audience.running_totals
     return totals.take(steps - (audience.first_step - 1), 0, mode="clip")
 
 
