@@ -1,4 +1,4 @@
-"""Score the bundled models on the test viewers, and write the tables of docs/accuracy.md.
+"""Score the bundled models on the test viewers, and write the tables of accuracy.md.
 
 python benchmarks/accuracy.py [DATA]
 """

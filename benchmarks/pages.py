@@ -1,9 +1,9 @@
-"""Writes measured tables into the docs, between `<!-- name -->` and `<!-- /name -->`."""
+"""Writes measured tables into this folder's pages, between `<!-- name -->` and `<!-- /name -->`."""
 
 from functools import partial
 from pathlib import Path
 
-DOCS = Path(__file__).parents[1] / "docs"
+BENCHMARKS = Path(__file__).resolve().parent
 
 
 def fill_page(page: str, name: str, tables) -> None:
@@ -34,10 +34,11 @@ def duration(seconds: float) -> str:
 
 
 def fill_text(page: str, name: str, markdown: str) -> None:
-    """`page` is a file of docs/, or any page by its absolute path."""
+    """`page` is a file of benchmarks/, or any page by its absolute path."""
     print(markdown, flush=True)
-    before, opening, rest = (DOCS / page).read_text("utf-8").partition(f"<!-- {name} -->\n")
+    path = BENCHMARKS / page
+    before, opening, rest = path.read_text("utf-8").partition(f"<!-- {name} -->\n")
     _, closing, after = rest.partition(f"<!-- /{name} -->")
     if not closing:
-        raise SystemExit(f"{DOCS / page} has no place marked <!-- {name} -->.")
-    (DOCS / page).write_text(f"{before}{opening}{markdown}\n{closing}{after}", "utf-8")
+        raise SystemExit(f"{path} has no place marked <!-- {name} -->.")
+    path.write_text(f"{before}{opening}{markdown}\n{closing}{after}", "utf-8")
