@@ -84,7 +84,7 @@ def get(
         size = decimal(sum(file.stat().st_size for file in folder.glob("*.mp4")))
         echo(f"Its {len(dataset.videos)} videos are in {folder} ({size}). To train on them:")
         echo(f"  viewcast analyze {shlex.quote(str(folder))} -o content")
-        echo(f"  viewcast train {name} --model diffvp --content content -o run")
+        echo(f"  viewcast train diffvp {name} --content content -o run")
 
 
 def register(app: typer.Typer) -> None:
