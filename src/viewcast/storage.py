@@ -5,6 +5,7 @@ settings, such as `AWS_ENDPOINT_URL`. An output is written to a local file first
 only when it is whole.
 """
 
+import os
 import re
 import secrets
 import tempfile
@@ -16,7 +17,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from mimetypes import guess_type
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from viewcast import files
 from viewcast.errors import ViewcastError, first_problem, require_extra
@@ -41,6 +42,8 @@ _CONTENT_TYPES = {
     ".m3u8": "application/vnd.apple.mpegurl",
     ".m4s": "video/iso.segment",
 }
+_S3_ATTEMPTS = 6
+"""With the client's usual three, a store that fails 5% of requests ends one in 8,000 for good."""
 _UPLOADS_AT_ONCE = 8
 _LOCK_NAME = ".writing.lock"
 _LEASE_S = 120.0
@@ -75,11 +78,21 @@ def locate(address: Address) -> Location:
 
     try:
         # Other jobs write to the same store, so a listing must never come from a cache.
-        location = UPath(address, use_listings_cache=False)
+        location = UPath(address, use_listings_cache=False, **_retry_options(address))
         location.fs  # noqa: B018 (imports the back end)
     except (ImportError, ValueError) as error:
         raise ViewcastError(f"{address} cannot be opened: {first_problem(error)}") from None
     return location
+
+
+def _retry_options(address: str) -> dict[str, Any]:
+    """The user's own settings for S3's client come first."""
+    from fsspec.config import conf
+
+    if not address.startswith(("s3://", "s3a://")) or "AWS_MAX_ATTEMPTS" in os.environ:
+        return {}
+    configured = conf.get("s3", {}).get("config_kwargs", {})
+    return {"config_kwargs": {"retries": {"total_max_attempts": _S3_ATTEMPTS}, **configured}}
 
 
 def _local(address: Address) -> Path:

@@ -308,6 +308,14 @@ def test_a_store_that_stops_answering_is_not_taken_for_the_end(tmp_path, bucket,
         list(pieces)
 
 
+def test_three_failed_requests_in_a_row_do_not_lose_a_video(videos, bucket, s3_store):
+    source, failures = upload_videos(videos, bucket), iter([True] * 3)
+    s3_store.fails = lambda method, path: method == "HEAD" and next(failures, False)
+    assert Video(f"{source}/b.mp4").frame_count == 5 * SECONDS
+    with pytest.raises(vc.ViewcastError, match=r"absent\.mp4: not found"):
+        Video(f"{source}/absent.mp4")
+
+
 def test_part_of_a_video_in_a_bucket_is_read_without_the_rest(
     tmp_path, bucket, s3_store, monkeypatch
 ):

@@ -65,11 +65,10 @@ def _stated_size(file: IO[bytes], opening: bytes, real_size: int) -> int:
 
 def read_header(path: Location) -> bytes:
     """Check that a file is whole. For MP4 and Matroska, give its description of the tracks."""
-    with reaching(path):
-        if not path.is_file():
-            raise ViewcastError(f"{path} is not a file. Check the path.")
-        with _open_file(path, block_bytes=_OPENING_BYTES) as file:
-            return _checked_header(path, file)
+    if isinstance(path, Path) and not path.is_file():
+        raise ViewcastError(f"{path} is not a file. Check the path.")
+    with reaching(path), _open_file(path, block_bytes=_OPENING_BYTES) as file:
+        return _checked_header(path, file)
 
 
 def _checked_header(path: Location, file: IO[bytes]) -> bytes:
