@@ -32,7 +32,8 @@ describe("unmodified players", { concurrency: true }, () => {
           { step: "start", height: 48 },
           { step: "switch", height: 96 },
           { step: "seek ahead", height: 96 },
-          { step: "seek back", height: 48 },
+          { step: "seek back", height: 96 },
+          { step: "switch down", height: 48 },
         ]);
         assert.equal(seen.rangesAtSwitch.length, 1, "the switch leaves no gap");
         assert.ok(seen.rangesAtSwitch[0][0] < 0.01, "the media starts at 0");

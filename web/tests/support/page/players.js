@@ -6,8 +6,9 @@ async function hls(video, errors) {
     import("viewcast/hls"),
   ]);
   const player = new Hls();
+  const { INTERNAL_ABORTED, BUFFER_STALLED_ERROR, BUFFER_NUDGE_ON_STALL } = Hls.ErrorDetails;
   // A seek aborts requests. Stalls are counted on the video element, alike for all players.
-  const usual = [Hls.ErrorDetails.INTERNAL_ABORTED, Hls.ErrorDetails.BUFFER_STALLED_ERROR];
+  const usual = [INTERNAL_ABORTED, BUFFER_STALLED_ERROR, BUFFER_NUDGE_ON_STALL];
   player.on(Hls.Events.ERROR, (_, { details, fatal }) => {
     if (fatal || !usual.includes(details)) errors.push(details);
   });

@@ -4,7 +4,7 @@ import { bufferedRanges, listenTo, until } from "./watching.js";
 
 /**
  * With no plug-in: start on the lowest rung, play across a switch to the highest, seek ahead,
- * play to the end, and seek back on the lowest. Each
+ * play to the end, seek back, and switch down. Each
  * step waits for its picture and for sound.
  */
 export async function switchAndSeek({ player: name, folderUrl }) {
@@ -37,11 +37,12 @@ export async function switchAndSeek({ player: name, folderUrl }) {
   await playOn("seek ahead");
   await ended;
   const endedAtS = video.currentTime;
-  player.pin(low);
   video.currentTime = video.duration / 2 + 0.7;
   await until(video, () => !video.seeking, errors);
   await video.play();
-  await until(video, () => video.videoHeight === low.frame_height, errors);
   await playOn("seek back");
+  player.pin(low);
+  await until(video, () => video.videoHeight === low.frame_height, errors);
+  await playOn("switch down");
   return { steps, rangesAtSwitch, endedAtS, channels: player.channels(), errors };
 }
