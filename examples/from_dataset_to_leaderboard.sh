@@ -3,7 +3,7 @@
 #
 #   examples/from_dataset_to_leaderboard.sh DATASET FOLDER [options of `viewcast leaderboard`]
 #
-# The model is own_model.py's, unless MODEL names another file.py:Class. See docs/walkthroughs.md.
+# The model is own_model.py's, unless MODEL names another file.py:Class. See examples/README.md.
 set -euo pipefail
 (($# >= 2)) || { echo "Usage: $0 DATASET FOLDER [options of viewcast leaderboard]" >&2; exit 2; }
 dataset=$1 out=$2

@@ -3,7 +3,7 @@
 #
 #   examples/from_log_to_service.sh LOG VIDEO FOLDER [options of `viewcast import`]
 #
-# docs/walkthroughs.md explains each step, and the variables in capitals.
+# examples/README.md explains each step, and the variables in capitals.
 set -euo pipefail
 (($# >= 3)) || { echo "Usage: $0 LOG VIDEO FOLDER [options of viewcast import]" >&2; exit 2; }
 log=$1 video=$2 out=$3
