@@ -19,7 +19,7 @@ from viewcast.models.observations import VideoContext, futures, observe
 from viewcast.sphere.directions import great_circle_rad
 from viewcast.traces.clock import STEP_S
 
-PAGE = str(Path(__file__).with_suffix(".md").resolve())
+PAGE = Path(__file__).with_suffix(".md").name
 
 
 def measure(data: Path | None, name: str) -> list[str]:

@@ -20,7 +20,7 @@ from viewcast.models.comparison.dvms import Dvms
 from viewcast.training.export import export_onnx
 
 BATCH = 128
-PAGE = str(Path(__file__).with_suffix(".md").resolve())
+PAGE = Path(__file__).with_suffix(".md").name
 
 
 def exported(peer: Dvms, history: torch.Tensor, graph: Path) -> Path:

@@ -117,7 +117,8 @@ def observe(
 
     def recent(tracks: Sequence[Floats]) -> Floats:
         joined: Floats = np.concatenate(tracks, dtype=np.float32)
-        return joined.take(past, axis=0)
+        rows: Floats = joined.take(past, axis=0)
+        return rows
 
     gaze_offsets = roll_deg = None
     if any(viewing.gaze is not None for viewing in viewings):
