@@ -78,7 +78,7 @@ def locate(address: Address) -> Location:
 
     try:
         # Other jobs write to the same store, so a listing must never come from a cache.
-        location = UPath(address, use_listings_cache=False, **_retry_options(address))
+        location: UPath = UPath(address, use_listings_cache=False, **_retry_options(address))
         location.fs  # noqa: B018 (imports the back end)
     except (ImportError, ValueError) as error:
         raise ViewcastError(f"{address} cannot be opened: {first_problem(error)}") from None
