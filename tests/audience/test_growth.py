@@ -160,6 +160,23 @@ def test_a_catalogue_grows_in_a_bucket_and_a_cut_update_can_be_run_again(bucket,
     assert len(storage.find_files(place)) == 3
 
 
+def test_a_store_that_fails_is_not_taken_for_an_empty_one(bucket, monkeypatch):
+    vc.Catalogue.write(MONDAY, bucket)
+    store = type(storage.locate(bucket).fs)
+    call = store._call_s3
+
+    async def index_is_out_of_reach(self, method, *arguments, **request):
+        if request.get("Key") == folder.INDEX and method != "put_object":
+            raise OSError("The store is busy")
+        return await call(self, method, *arguments, **request)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "_call_s3", index_is_out_of_reach)
+        with pytest.raises(vc.ViewcastError, match="busy"):
+            vc.Catalogue.write(TUESDAY, bucket)
+    assert_holds(bucket, MONDAY)
+
+
 def test_opening_an_audience_imports_no_reader(tmp_path):
     vc.Catalogue.write(MONDAY, tmp_path)
     script = (

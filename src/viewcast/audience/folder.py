@@ -118,10 +118,14 @@ def write_members(staged: Path, members: list[Member]) -> None:
 
 
 def _read_index(path: Location) -> CatalogueIndex | None:
+    if isinstance(path, Path) and not path.is_file():
+        return None
     with reaching(path):
-        if not path.is_file():
+        # A store's `is_file` is also false when it fails, and a writer would then start afresh.
+        try:
+            text = path.read_bytes()
+        except FileNotFoundError:
             return None
-        text = path.read_bytes()
     try:
         index = CatalogueIndex.model_validate_json(text)
     except ValidationError:
