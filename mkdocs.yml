@@ -48,20 +48,21 @@ plugins:
         python:
           paths: [src]
           options:
-            extensions: [docs/hooks/doctests.py]
+            extensions: [docs/hooks/docstrings.py]
             heading_level: 3
             inherited_members: true
             members_order: source
             merge_init_into_class: true
-            filters: ["!^_"]
+            filters: ["!^_", "!^model_config$"]
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
+            show_signature_annotations: true
             show_source: false
             docstring_options:
-              # Docstrings leave types to the annotations, and may describe several names at once.
-              warnings: false
+              warn_missing_types: false # Attributes that are set in __init__ have none.
 
 markdown_extensions:
   - pymdownx.highlight

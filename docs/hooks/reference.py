@@ -8,7 +8,7 @@ import viewcast
 from viewcast.cli import build_app
 from viewcast.cli.listing import SECTIONS
 
-HELP_WIDTH = 100
+HELP_WIDTH = 78
 
 
 def command_help(command, path: str) -> str:
