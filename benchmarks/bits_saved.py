@@ -99,7 +99,6 @@ def reference(open_case: Callable[..., Case]) -> Iterator[Row]:
 def other_settings(open_case: Callable[..., Case]) -> Iterator[Row]:
     case = open_case(segments=SAMPLED_SEGMENTS)
     yield case.row("H.264 veryfast", case.encodes(case.audience)[0])
-    yield case.row("ordinary encode in EAC", ordinary_in_eac(case.trial))
     for name, settings in (
         ("HEVC veryfast", {"codec": "hevc"}),
         ("H.264 medium", {"preset": "medium"}),
@@ -108,11 +107,18 @@ def other_settings(open_case: Callable[..., Case]) -> Iterator[Row]:
         yield case.row(name, case.encodes(case.audience)[0])
 
 
+def eac(open_case: Callable[..., Case]) -> Iterator[Row]:
+    case = open_case(segments=SAMPLED_SEGMENTS)
+    against_source, against_itself = ordinary_in_eac(case.trial)
+    yield case.row("EAC, against the source", against_source)
+    yield case.row("EAC, against its own pictures", against_itself)
+
+
 def steering_no_audience(open_case: Callable[..., Case]) -> Iterator[Row]:
     yield from open_case(segments=SAMPLED_SEGMENTS).steered_rows(None, ["crowd"])
 
 
-GROUPS = {group.__name__: group for group in (reference, other_settings, steering_no_audience)}
+GROUPS = {group.__name__: group for group in (reference, other_settings, eac, steering_no_audience)}
 
 
 def store(group: str, video: str, rows: list[Row]) -> None:

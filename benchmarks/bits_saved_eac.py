@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from itertools import count
 
 import av
 import numpy as np
@@ -31,33 +30,42 @@ class Reprojection:
         return self._graph.vpull()
 
 
-def ordinary_in_eac(trial: Trial) -> TrialEncode:
-    """It is scored against its own uncompressed pictures, so resampling costs it nothing."""
+def ordinary_in_eac(trial: Trial) -> tuple[TrialEncode, TrialEncode]:
+    """One encode, scored against the scaled source, and against its own uncompressed pictures.
+
+    The first charges EAC for being resampled twice, and the second for neither time.
+    """
     ladder = trial.ladder
     height = ladder.rungs[0].height
     face = 16 * round(height / math.sqrt(3) / 16)
     scale = ladder.converter(height)
     to_cube = Reprojection(f"input=e:output=eac:interp=cubic:w={3 * face}:h={2 * face}")
-    to_sphere = Reprojection(f"input=eac:output=e:interp=near:w={2 * height}:h={height}")
-    sizes, psnr = [], []
+    to_sphere = Reprojection(f"input=eac:output=e:interp=cubic:w={2 * height}:h={height}")
+    sizes, by_source, by_own = [], [], []
     for number in trial.segments:
         frames, places = ladder.frames_of(number), measured_frames(ladder, number).values()
         formats = [replace(ladder.stream_format(rung), geometry=None) for rung in ladder.rungs]
         encoders = [SegmentEncoder(each, number, frames.start) for each in formats]
-        originals = {}
-        for place, frame in zip(count(), ladder.video.steady_frames(frames.start, frames.stop)):
-            cube = to_cube(scale(frame))
+        source, own = {}, {}
+        for place, frame in enumerate(ladder.video.steady_frames(frames.start, frames.stop)):
+            cube = to_cube(frame)
+            cube.pict_type = av.video.frame.PictureType.NONE
             if place in places:
-                originals[place] = to_sphere(cube)
+                source[place], own[place] = scale(frame), to_sphere(cube)
             for encoder in encoders:
                 encoder.encode(cube)
         fragments = [encoder.finish() for encoder in encoders]
-        errors = []
-        for fragment in fragments:
-            decoded = decoded_at(fragment, places)
-            errors.append(
-                [sphere_errors(originals[p], to_sphere(decoded[p]), Geometry()) for p in places]
-            )
         sizes.append([len(fragment.media) for fragment in fragments])
-        psnr.append(trial.psnr_of(number, np.array(errors)))
-    return TrialEncode(np.array(sizes), np.concatenate(psnr, axis=1), np.zeros(0), np.zeros(0))
+        shown = [
+            {p: to_sphere(f) for p, f in decoded_at(each, places).items()} for each in fragments
+        ]
+        for meant, psnr in ((source, by_source), (own, by_own)):
+            errors = [
+                [sphere_errors(meant[p], rung[p], Geometry()) for p in places] for rung in shown
+            ]
+            psnr.append(trial.psnr_of(number, np.array(errors)))
+    nothing = np.zeros(0)
+    return tuple(
+        TrialEncode(np.array(sizes), np.concatenate(psnr, axis=1), nothing, nothing)
+        for psnr in (by_source, by_own)
+    )

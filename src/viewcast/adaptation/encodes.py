@@ -60,7 +60,7 @@ class EncodedRung(BaseModel):
     mean_bps: int
     peak_bps: int
     ordinary_mean_bps: int | None = None
-    matched_name: str | None = Field(None, pattern=_SAFE_NAME)
+    matched_name: str | None = Field(default=None, pattern=_SAFE_NAME)
     matched_mean_bps: int | None = None
 
 
@@ -115,7 +115,7 @@ class Encode(BaseModel):
     duration_s: float = Field(gt=0)
     segment_s: float = Field(gt=0)
     segments: int = Field(gt=0)
-    page_segments: int = Field(PAGE_SEGMENTS, gt=0)
+    page_segments: int = Field(default=PAGE_SEGMENTS, gt=0)
     codec: str
     preset: str
     layout: str

@@ -39,7 +39,7 @@ _RAYS_ACROSS = 96
 
 def heading_densities(audience: Audience | None, segment_s: float, segments: int) -> Floats:
     """(segments, bands, yaws): where a new viewer is expected to face. Each sums to 1."""
-    own = np.zeros((segments, len(BAND_PITCHES), YAWS))
+    own: Floats = np.zeros((segments, len(BAND_PITCHES), YAWS))
     if audience is not None:
         own = _viewers_by_heading(audience, segment_s, segments)
     density = own + _HABIT_WORTH * habit()
@@ -68,7 +68,8 @@ def habit() -> Floats:
     by_yaw = np.interp(np.abs(HEADING_YAWS_DEG), from_front_deg, _HABIT_BY_YAW)
     by_yaw = _TRUST_IN_FRONT * by_yaw / by_yaw.mean() + (1 - _TRUST_IN_FRONT)
     density: Floats = np.outer(_HABIT_BY_BAND, by_yaw)
-    return density / density.sum()
+    density /= density.sum()
+    return density
 
 
 @cache

@@ -7,7 +7,7 @@ import av
 import numpy as np
 
 from viewcast.encoding.viewed_quality import ERROR_GRID, cell_errors
-from viewcast.media.conversion import bit_depth
+from viewcast.media.conversion import bit_depth, plane_rows
 from viewcast.media.fragments import Fragment
 from viewcast.media.geometry import EYES_ACROSS_AND_DOWN, Geometry
 from viewcast.sphere.directions import Floats
@@ -31,7 +31,7 @@ def luma(frame: av.VideoFrame) -> np.ndarray:
     """A YUV frame's luma plane, without a copy."""
     plane = frame.planes[0]
     sample = np.uint8 if bit_depth(frame.format.name) == 8 else np.uint16
-    return np.frombuffer(plane, sample).reshape(plane.height, -1)[:, : plane.width]
+    return plane_rows(plane).view(sample)[:, : plane.width]
 
 
 def sphere_errors(

@@ -80,7 +80,8 @@ def _offsets(densities: Floats, errors: Floats, loss: float, in_sequence: bool) 
     for _ in range(_CENTRING_ROUNDS):
         ideal += loss - _viewed_loss(offsets, densities, errors)[:, None, None]
         offsets = _smoothed(np.minimum(ideal, MAX_OFFSET), in_sequence)
-    return np.floor(offsets + 0.5).astype(np.int8)
+    whole_steps: Ints = np.floor(offsets + 0.5).astype(np.int8)
+    return whole_steps
 
 
 def _viewed_loss(offsets: Floats, densities: Floats, errors: Floats) -> Floats:

@@ -7,7 +7,7 @@ import av
 import numpy as np
 from av.filter import Graph
 
-from viewcast.media.conversion import add_chain, add_source, bit_depth
+from viewcast.media.conversion import add_chain, add_source, bit_depth, plane_rows
 from viewcast.media.geometry import EYES_ACROSS_AND_DOWN, Geometry
 from viewcast.sphere.directions import Ints
 
@@ -22,7 +22,8 @@ def block_offsets(offsets: Ints, geometry: Geometry, width: int, height: int) ->
     if geometry.half_sphere:
         u = 0.25 + u / 2
     rows, cols = offsets.shape
-    return offsets[np.ix_((v * rows).astype(np.intp), (u * cols).astype(np.intp))]
+    blocks: Ints = offsets[np.ix_((v * rows).astype(np.intp), (u * cols).astype(np.intp))]
+    return blocks
 
 
 def _places_in_eye(pixels: int, eyes: int) -> np.ndarray:
@@ -58,18 +59,15 @@ class MapCarrier:
         self._carrier.make_writable()
         for source, target in zip(frame.planes, self._carrier.planes, strict=True):
             row_bytes = min(source.line_size, target.line_size)
-            _rows(target)[:, :row_bytes] = _rows(source)[:, :row_bytes]
+            plane_rows(target)[:, :row_bytes] = plane_rows(source)[:, :row_bytes]
         return self._carrier
-
-
-def _rows(plane: av.video.plane.VideoPlane) -> np.ndarray:
-    return np.frombuffer(plane, np.uint8).reshape(plane.height, plane.line_size)
 
 
 def _rectangles(blocks: Ints, width: int, height: int) -> Iterator[tuple[int, ...]]:
     """Left, top, width, height and offset of rectangles that cover the blocks not at 0."""
     growing: dict[tuple[int, int, int], int] = {}
-    for row, values in enumerate([*blocks.tolist(), []]):
+    rows: list[list[int]] = [*blocks.tolist(), []]  # The empty row ends the last rectangles.
+    for row, values in enumerate(rows):
         runs, start = {}, 0
         for offset, run in groupby(values):
             stop = start + len(list(run))

@@ -93,7 +93,9 @@ class VideoTask:
         options = (threads, frames_to_measure, on_frame)
         encoded: Iterator[EncodedSegment]
         if self.sizes:
-            encoded = (ordinary_of_size(ladder, *each, *options) for each in self.sizes.items())
+            encoded = (
+                ordinary_of_size(ladder, n, sizes, *options) for n, sizes in self.sizes.items()
+            )
         else:
             encoded = encode_segments(ladder, self.maps, *options)
         for segment in encoded:

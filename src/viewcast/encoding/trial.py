@@ -144,7 +144,7 @@ class Trial:
     def _score(self, segment: EncodedSegment, with_vmaf: bool) -> _SegmentScores:
         places = measured_frames(self.ladder, segment.number)
         in_segment = self.views.segment[self._vmaf_views] == self.segments.index(segment.number)
-        sampled = np.sort(self._vmaf_views[in_segment]) if with_vmaf else []
+        sampled = np.sort(self._vmaf_views[in_segment & with_vmaf])
         errors, vmaf = [], []
         flat_views: dict[int, list[FlatView]] = {}
         for rung, fragment in zip(self.ladder.rungs, segment.fragments, strict=True):

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import av
+import numpy as np
 from av.filter import Graph
 from av.filter.context import FilterContext
 from av.video.frame import PictureType
+from av.video.plane import VideoPlane
 
 from viewcast.media.colour import ColourTags, tone_mapping
 from viewcast.media.container import as_fraction
@@ -22,6 +25,12 @@ _LEAST_EAC_ROWS = 768
 def bit_depth(pixel_format: str) -> int:
     """Bits for each sample in one of FFmpeg's pixel formats."""
     return int(av.VideoFormat(pixel_format).components[0].bits)
+
+
+def plane_rows(plane: VideoPlane) -> np.ndarray:
+    """A plane's bytes by row, with their padding and without a copy."""
+    buffer: Any = plane  # PyAV's types do not say that it is one.
+    return np.frombuffer(buffer, np.uint8).reshape(plane.height, plane.line_size)
 
 
 def add_source(graph: Graph, frame: av.VideoFrame) -> FilterContext:
