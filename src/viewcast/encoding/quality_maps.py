@@ -113,4 +113,5 @@ def _limit_steps(values: Floats, axis: int, step: float) -> Floats:
     ramp = step * np.arange(values.shape[-1])
     from_before = np.minimum.accumulate(values - ramp, axis=-1) + ramp
     from_after = np.minimum.accumulate((values + ramp)[..., ::-1], axis=-1)[..., ::-1] - ramp
-    return np.moveaxis(np.minimum(from_before, from_after), -1, axis)
+    limited: Floats = np.minimum(from_before, from_after)
+    return np.moveaxis(limited, -1, axis)
