@@ -106,7 +106,12 @@ class GraphBuilder:
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A tensor in a graph. Arithmetic, comparisons and slices broadcast as they do in NumPy."""
+    """A tensor in a graph. It has no numbers and no known shape until a `Session` runs it.
+
+    `+`, `-`, `*`, `/`, `@` and `<` broadcast as they do in NumPy. Put the `Value` on the left, as
+    in `x * 2`; only `-` takes it on either side. Choose with `where`, as Python's `if` cannot see
+    into a graph. `op` gives every other operator.
+    """
 
     graph: GraphBuilder
     name: str
@@ -115,7 +120,7 @@ class Value:
     """Makes NumPy leave `array * value` to this class."""
 
     def op(self, operator: str, *others: "Operand", **attributes: Attribute) -> "Value":
-        """Any ONNX operator, with this value as its first operand."""
+        """An ONNX operator on this value and `others`. Attributes can only be integers."""
         return self.graph.node(operator, [self, *others], attributes)[0]
 
     def __add__(self, other: "Operand") -> "Value":
@@ -139,12 +144,17 @@ class Value:
     def __lt__(self, other: "Operand") -> "Value":
         return self.op("Less", other)
 
+    def __bool__(self) -> bool:
+        raise TypeError("A Value is neither true nor false until its graph runs. Use `where`.")
+
     def __getitem__(self, slices: slice | tuple[slice, ...]) -> "Value":
-        """Slices without steps, from the first axis on."""
-        by_axis = enumerate(slices if isinstance(slices, tuple) else (slices,))
+        """Slices without steps, from the first axis on. For one element, write `x[:, -1:]`."""
+        by_axis = slices if isinstance(slices, tuple) else (slices,)
+        if not all(isinstance(cut, slice) and cut.step is None for cut in by_axis):
+            raise TypeError(f"A Value takes only slices without steps, and was given {slices}.")
         cuts = [
             (cut.start or 0, _TO_THE_END if cut.stop is None else cut.stop, axis)
-            for axis, cut in by_axis
+            for axis, cut in enumerate(by_axis)
             if cut != slice(None)
         ]
         return self.op("Slice", *map(self.graph.integers, zip(*cuts, strict=True)))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu
 
 from viewcast.models.crowd.cues import MAPS, Cues
-from viewcast.models.crowd.features import NEWEST_VERSION, RING, feature_set
+from viewcast.models.crowd.features import NEWEST_VERSION, RING_POINTS, feature_set
 from viewcast.models.crowd.losses import (
     angles_deg,
     draw,
@@ -21,9 +21,10 @@ from viewcast.models.network import Network, Preset, Tensors, great_circle
 from viewcast.models.signature import Signature
 from viewcast.traces.clock import HORIZON_STEPS
 
-_SECTORS = RING // 2
+_SECTORS = RING_POINTS // 2
+"""A sector is two neighbouring yaws of the ring."""
 _FIELDS = 5
-"""Of a blob: its weight, yaw, pitch and two spreads."""
+"""Of a blob, which is one component of the mixture: its weight, yaw, pitch and two spreads."""
 _KNOTS = (1, 2, 4, 7, 11, 15, 20, 25)
 """The steps at which curves are learned."""
 _LOG_SPREAD_RANGE = (-0.7, 3.7)
@@ -57,7 +58,7 @@ def _blob_origins_and_scales(reach: Tensor, own_blobs: int) -> tuple[Tensor, Ten
     sectors, own = slice(0, _SECTORS), slice(_SECTORS, None)
     # A sector's blob starts at its centre, 9° wide, and counts for little in the first steps.
     origin[logit, :, sectors] = -2 + 2 * reach.log()
-    origin[yaw, :, sectors] = (torch.arange(_SECTORS) * 2 + 0.5) * 360 / RING
+    origin[yaw, :, sectors] = (torch.arange(_SECTORS) * 2 + 0.5) * 360 / RING_POINTS
     origin[log_spreads, :, sectors] = math.log(9)
     # The viewer's own blobs start ahead, and widen to between 2° and 16°.
     origin[log_spreads, :, own] = (reach * torch.logspace(0.3, 1.2, own_blobs)).log()
@@ -115,7 +116,8 @@ class Crowd(Network):
             own_blobs: How many blobs follow the viewer's own motion.
             dropout: The share of the sectors' channels that training drops.
             content: Whether it also reads saliency and audio maps.
-            features: The version of its inputs. A run that names none was trained on the first.
+            features: The version of its inputs, a key of `features.VERSIONS`. The default stays 1,
+                as a run that names none was trained on that. The preset asks for the newest.
         """
         super().__init__()
         blocks = feature_set(features)
@@ -175,7 +177,19 @@ class Crowd(Network):
         scene: Tensor | None = None,
         steps: slice = slice(None),
     ) -> Tensors:
-        """`steps` chooses those of the mixture to compute."""
+        """Forecast n viewers, in the viewer's frame.
+
+        Args:
+            ring: (n, channels, 24), as `features` lists them.
+            own: (n, numbers), likewise.
+            heading: (n, 2), the cosine and sine of the present yaw. Only with `content`.
+            scene: What `encode` made of the maps. Only with `content`.
+            steps: Those of the mixture to compute.
+
+        Returns:
+            `path` (n, 25, 3) and `candidates` (n, 5, 25, 3) as vectors of any length, and `mixture`
+            (n, 5, steps, blobs) with each blob's weight, and its yaw, pitch and spreads in degrees.
+        """
         motion = gelu(self.motion(own))
         sectors = self.read(ring.transpose(1, 2).reshape(-1, _SECTORS, self.read.in_features))
         if self.cues is not None:
