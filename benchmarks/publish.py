@@ -10,9 +10,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from pages import fill_text
+from pages import BENCHMARKS, fill_text
 
-BENCHMARKS = Path(__file__).resolve().parent
 RESULTS = BENCHMARKS / "results"
 
 # The figure of sample paths stays out, since it holds real viewers' traces.

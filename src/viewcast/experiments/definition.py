@@ -33,6 +33,7 @@ Measure = Literal[
     "true_speed_deg_s",
     "val_long_od",
     "steps",
+    "kept_step",
     "training_s",
     "parameters",
     "viewer_flops",

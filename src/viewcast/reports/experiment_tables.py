@@ -32,6 +32,7 @@ _COLUMNS: dict[Measure, _Column] = {
     "true_speed_deg_s": _Column("real speed, °/s", ".0f"),
     "val_long_od": _Column("long OD on val", ".3f"),
     "steps": _Column("steps", ",.0f"),
+    "kept_step": _Column("step kept", ",.0f"),
     "training_s": _Column("training, s", ",.0f"),
     "parameters": _Column("parameters", ",.0f"),
     "viewer_flops": _Column("MFLOP a viewer", ",.2f", 1e-6),
