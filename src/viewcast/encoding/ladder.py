@@ -8,13 +8,16 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
+import av
 import numpy as np
+from av.stream import Disposition
 
 from viewcast.errors import ViewcastError, check_choice, option
 from viewcast.media.container import open_media
 from viewcast.media.conversion import Converter
 from viewcast.media.fragments import CODECS, StreamFormat
-from viewcast.media.video import Video
+from viewcast.media.sound_tracks import as_long_as_its_sound
+from viewcast.media.video import Video, moving_streams
 from viewcast.sphere.directions import Ints
 from viewcast.traces.clock import RATE_HZ
 
@@ -41,6 +44,8 @@ _ADAPTIVE_QUANTISATION = {"h264": "1", "hevc": "2"}
 """Each encoder's usual mode. The fastest presets switch it off, and would then ignore the map."""
 # Each segment starts with a full buffer, so the rate and the buffer share the cap between them.
 _RATE_SHARE_OF_CAP, _BUFFER_SHARE_OF_CAP = 0.8, 0.22
+_KEEP_PICTURES_AND_SOUND = 'ffmpeg -i IN -map 0:v:0 -map "0:a?" -c copy -strict unofficial OUT'
+"""Without `-strict unofficial`, FFmpeg leaves the spherical tags out."""
 
 
 @dataclass(frozen=True)
@@ -123,8 +128,10 @@ class Ladder:
         check_settings(segment_s, codec, preset)
         chosen = tuple(map(Rung.parse, rungs or ())) or default_rungs(video, codec)
         _check_rungs(video, chosen)
-        _check_nothing_is_lost(video, codec)
-        return cls(video, chosen, max(round(segment_s * video.frame_rate), 1), codec, preset)
+        _check_tracks_are_kept(video)
+        _check_colour_is_kept(video, codec)
+        segment_frames = max(round(segment_s * video.frame_rate), 1)
+        return cls(as_long_as_its_sound(video), chosen, segment_frames, codec, preset)
 
     @property
     def segment_s(self) -> Fraction:
@@ -220,7 +227,35 @@ def _check_rungs(video: Video, rungs: tuple[Rung, ...]) -> None:
         )
 
 
-def _check_nothing_is_lost(video: Video, codec: str) -> None:
+def _check_tracks_are_kept(video: Video) -> None:
+    """Timecode, chapters, cameras' data and small previews are no part of what a viewer sees."""
+    with open_media(video.path, pictures=False) as container:
+        first, *others = moving_streams(container)
+        if container.streams.subtitles:
+            raise ViewcastError(
+                f"{video.path} has a subtitle track, which cannot be kept. Serve it as a WebVTT "
+                f"file, and remove it from the source: {_KEEP_PICTURES_AND_SOUND}"
+            )
+        if any(_pixels(other) >= _pixels(first) for other in others):
+            raise ViewcastError(
+                f"{video.path} has a second video track, which cannot be kept. If it is another "
+                "eye or lens, export both in one picture. Otherwise remove it: "
+                f"{_KEEP_PICTURES_AND_SOUND}"
+            )
+        if first.disposition & Disposition.multilayer:
+            raise ViewcastError(
+                f"{video.path} has a second layer, such as the other eye of MV-HEVC, which cannot "
+                "be kept. Export it with the eyes top-bottom or side-by-side."
+            )
+
+
+def _pixels(stream: av.VideoStream) -> int:
+    """A frame's pixels, or 0 if FFmpeg cannot decode the stream."""
+    decoder = stream.codec_context
+    return decoder.width * decoder.height if decoder else 0
+
+
+def _check_colour_is_kept(video: Video, codec: str) -> None:
     if video.is_hdr and codec == "h264":
         raise ViewcastError(
             f"{video.path} is HDR, which browsers do not play in H.264. "
@@ -231,13 +266,6 @@ def _check_nothing_is_lost(video: Video, codec: str) -> None:
             f"{video.path} is tagged as HDR but has only 8 bits. Encode from its 10-bit master, "
             "or correct its colour tags."
         )
-    with open_media(video.path, pictures=False) as container:
-        if container.streams.subtitles:
-            raise ViewcastError(
-                f"{video.path} has a subtitle track, which cannot be kept. Serve it as a WebVTT "
-                "file, and remove it from the source: ffmpeg -i IN -map 0 -sn -c copy "
-                "-strict unofficial OUT"
-            )
     if video.bit_depth > 8 and codec == "h264":
         logger.warning(
             "%s has %d bits a sample, and H.264 for browsers has 8. %s keeps 10.",

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from av import VideoCodecContext, VideoFrame
 from av.sidedata.sidedata import Type
 
-_PQ, _HLG = 16, 18
+_UNSPECIFIED, _PQ, _HLG = 2, 16, 18
 # FFmpeg's AVMasteringDisplayMetadata: ten fractions, then whether primaries and luminance are set.
 _MASTERING_DISPLAY = struct.Struct("=22i")
 _CHROMATICITY_UNITS = 50_000
@@ -38,8 +38,15 @@ class ColourTags(NamedTuple):
     color_trc: int
 
     @classmethod
-    def of(cls, frame: VideoFrame) -> Self:
-        return cls(*(int(getattr(frame, tag)) for tag in cls._fields))
+    def of(cls, tagged: VideoFrame | VideoCodecContext) -> Self:
+        return cls(*(int(getattr(tagged, tag)) for tag in cls._fields))
+
+    def fill_in(self, frame: VideoFrame) -> VideoFrame:
+        """Give a frame these tags where it has none of its own. Decoders always set the range."""
+        for tag in ("colorspace", "color_primaries", "color_trc"):
+            if getattr(frame, tag) == _UNSPECIFIED:
+                setattr(frame, tag, getattr(self, tag))
+        return frame
 
     def apply_to(self, target: VideoFrame | VideoCodecContext) -> None:
         """Tag a frame or an encoder with these values."""

@@ -8,7 +8,7 @@ from av.stream import Disposition
 
 from viewcast.errors import ViewcastError, check_choice, option
 from viewcast.media.ambisonics import CONVENTIONS, FIRST_ORDER_CHANNELS
-from viewcast.media.container import open_media, read_header
+from viewcast.media.container import open_media, read_header, read_packets
 from viewcast.media.sound import SoundField, is_tagged_ambisonic, sound_field_of
 from viewcast.media.video import Video
 
@@ -18,6 +18,8 @@ _USUAL_RATE_HZ = 48_000
 _AAC_RATES_HZ = (22_050, 24_000, 32_000, 44_100, 48_000)
 _MAX_SURROUND_CHANNELS = 8
 _MAX_AMBISONIC_ORDER = 14  # Opus's limit.
+_PADDING_S = 0.5
+"""Encoders and cameras leave up to this much sound after the last picture."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,29 @@ def sound_tracks(video: Video, ambisonics: str | None = None) -> list[SoundTrack
                     track = replace(track, label=f"Track {number + 1}{language} {track.label}")
                 tracks.append(replace(track, is_default=not tracks))
     return tracks
+
+
+def as_long_as_its_sound(video: Video) -> Video:
+    """Where sound goes on after the last picture, that picture is held, as players hold it."""
+    padded_end_s = video.frame_count / video.frame_rate + _PADDING_S
+    with open_media(video.path, pictures=False) as container:
+        stated_end_s = (container.duration or 0) / av.time_base
+        indices = [stream.index for stream in container.streams.audio]
+    if stated_end_s <= padded_end_s:
+        return video
+    # The stated length may be that of a timecode track, so the sound's own packets decide.
+    end_s = max((_track_end_s(video, index) for index in indices), default=0)
+    return video.held_until(min(end_s, stated_end_s)) if end_s > padded_end_s else video
+
+
+def _track_end_s(video: Video, index: int) -> float:
+    with open_media(video.path, pictures=False) as container:
+        ends_s = (
+            (packet.pts + (packet.duration or 0)) * float(packet.time_base)
+            for packet in read_packets(video.path, container, container.streams[index])
+            if packet.pts is not None and packet.time_base and not packet.is_discard
+        )
+        return max(ends_s, default=0) - video.origin_s
 
 
 def _tracks_from(

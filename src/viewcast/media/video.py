@@ -1,10 +1,11 @@
 """A 360° video's pictures, by media time."""
 
 from collections.abc import Iterator
+from copy import copy
 from fractions import Fraction
 from functools import cached_property
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, Self
 
 import av
 import numpy as np
@@ -49,12 +50,17 @@ class NoVideoError(ViewcastError):
     """The file opens, but holds no moving picture."""
 
 
+def moving_streams(container: InputContainer) -> list[av.VideoStream]:
+    """A file's video tracks, without its cover art. The first is the one that `Video` reads."""
+    return [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+
+
 def _video_stream(path: Location, container: InputContainer) -> av.VideoStream:
-    moving = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    moving = moving_streams(container)
     if not moving:
         raise NoVideoError(
-            f"{path} has no video stream. Name a video, or analyze a sound field alone with "
-            f"{option('ambisonics', 'ambix')}, fuma or n3d."
+            f"{path} has no video stream. Name a video. Only `analyze` takes a sound field alone, "
+            f"with {option('ambisonics', 'ambix')}, fuma or n3d."
         )
     if moving[0].codec_context is None:
         raise ViewcastError(f"{path} has a video codec that FFmpeg cannot decode. Convert it.")
@@ -105,10 +111,13 @@ class Video:
         self.path = locate(path)
         self.threads = threads
         self._picture_converters: dict[int, Converter] = {}
+        self._held_frames = 0
         header = read_header(self.path)
         with open_media(self.path) as container:
             stream = _video_stream(self.path, container)
-            frame = next(container.decode(stream), None)
+            # The decoders of ProRes, HEVC and VP9 forget tags that only the container has.
+            self._container_colour = ColourTags.of(stream.codec_context)
+            frame = next(map(self._container_colour.fill_in, container.decode(stream)), None)
             if frame is None:
                 raise self._no_picture()
             if frame.rotation:
@@ -163,9 +172,21 @@ class Video:
         """How many 0.2 s steps the stated duration holds."""
         return first_step_from(self.duration_s)
 
-    @cached_property
+    @property
     def frame_count(self) -> int:
-        """Exactly how many frames `steady_frames` gives. It is read from the file's end."""
+        """Exactly how many frames `steady_frames` gives."""
+        return self._own_frame_count + self._held_frames
+
+    def held_until(self, end_s: float) -> Self:
+        """This video, with `steady_frames` repeating the last picture up to a media time."""
+        missing = round(min(end_s, MAX_MEDIA_TIME_S) * self.frame_rate) - self._own_frame_count
+        held = copy(self)
+        held._held_frames = max(missing, 0)
+        return held
+
+    @cached_property
+    def _own_frame_count(self) -> int:
+        """It is read from the file's end."""
         if not self._timed:
             return max(self._frame_number(time_s) for time_s, _ in self._decode()) + 1
         for seek_s in retreating_from(self.duration_s):
@@ -198,8 +219,19 @@ class Video:
         Raises:
             ViewcastError: The file is truncated or damaged.
         """
+        if not self._held_frames:
+            yield from self._own_frames(first, stop)
+            return
+        stop = self.frame_count if stop is None else min(stop, self.frame_count)
+        last = self._own_frame_count - 1
+        for number, frame in enumerate(self._own_frames(min(first, last), stop), min(first, last)):
+            showings = 1 if number < last else stop - max(first, last)
+            yield from repeat(frame, showings)
+
+    def _own_frames(self, first: int, stop: int | None) -> Iterator[av.VideoFrame]:
+        """`steady_frames`, up to the file's last picture."""
         if self._timed or stop is not None:
-            stop = self.frame_count if stop is None else min(stop, self.frame_count)
+            stop = self._own_frame_count if stop is None else min(stop, self._own_frame_count)
             if first >= stop:
                 return
         shown, shown_number, due = None, -1, first
@@ -308,7 +340,8 @@ class Video:
                 packets = from_keyframe(packets)
             if steps_only and can_skip(container, stream) and not self._interlaced:
                 packets = skip_unseen(packets, stream, self.origin_s)
-            frames = self._checked(chain.from_iterable(map(stream.decode, packets)))
+            decoded = chain.from_iterable(map(stream.decode, packets))
+            frames = self._checked(map(self._container_colour.fill_in, decoded))
             yield from deinterlaced(frames) if self._interlaced else frames
 
     def _checked(self, frames: Iterator[av.VideoFrame]) -> TimedFrames:
