@@ -5,7 +5,9 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -14,6 +16,7 @@ from encoding.encode_inputs import ROWS, audience_at, grainy_video, lumas, snaps
 
 import viewcast as vc
 from viewcast.encoding import segments
+from viewcast.encoding.job import EncodeJob
 
 SMALL = {"rungs": [(ROWS, 30)], "segment_s": 1, "workers": 1}
 KILLED_AT_THE_THIRD_SEGMENT = """
@@ -184,3 +187,40 @@ def test_an_encode_of_a_later_release_is_refused(clip, tmp_path):
     (tmp_path / "encode.json").write_text('{"format_version": 2}')
     with pytest.raises(vc.ViewcastError, match="Upgrade"):
         vc.encode(clip, tmp_path)
+
+
+def test_ctrl_c_does_not_wait_for_the_rest_of_the_sound(tmp_path, monkeypatch):
+    sound = {"sound": np.zeros((6 * 48_000, 1)), "layout": "mono"}
+    source = grainy_video(tmp_path / "talk.mp4", seconds=6, rate=1, **sound)
+    is_storing, has_stopped = threading.Event(), threading.Event()
+    store, shutdown = EncodeJob.store, ThreadPoolExecutor.shutdown
+
+    def store_once_stopped(job, files):
+        is_storing.set()
+        has_stopped.wait()
+        store(job, files)
+
+    def shutdown_and_release(pool, *arguments, **options):
+        if is_storing.is_set():
+            has_stopped.set()
+        shutdown(pool, *arguments, **options)
+
+    def interrupt(share):
+        is_storing.wait()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(EncodeJob, "store", store_once_stopped)
+    monkeypatch.setattr(ThreadPoolExecutor, "shutdown", shutdown_and_release)
+    with pytest.raises(KeyboardInterrupt):
+        vc.encode(source, tmp_path / "out", on_progress=interrupt, **SMALL)
+    assert [path.name for path in (tmp_path / "out").rglob("*.m4s")] == ["0.m4s"]
+    assert vc.encode(source, tmp_path / "out", **SMALL).segments == 6
+
+
+def test_the_command_says_how_to_resume_after_ctrl_c(cli, clip, tmp_path, monkeypatch):
+    def interrupt(job):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(EncodeJob, "finish", interrupt)
+    result = cli("encode", clip, "--rung", "32:30", "-o", tmp_path / "out")
+    assert "same command" in result.err

@@ -189,8 +189,18 @@ def plan_encode(
         history = (published and published.folder, av.__version__)
         folder = _digest(recipe, maps.tobytes(), viewers.tobytes(), history)
     return EncodePlan(
-        *(ladder, video_id, tracks, audience, detail, maps, viewers, keep_ordinary),
-        *(recipe, folder, earlier, expected_saving),
+        ladder=ladder,
+        video_id=video_id,
+        tracks=tracks,
+        audience=audience,
+        detail=detail,
+        maps=maps,
+        viewers=viewers,
+        keep_ordinary=keep_ordinary,
+        recipe=recipe,
+        folder=folder,
+        earlier=earlier,
+        expected_saving=expected_saving,
     )
 
 

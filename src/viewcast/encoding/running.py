@@ -10,7 +10,7 @@ from viewcast.adaptation.encodes import Encode
 from viewcast.encoding.job import EncodeJob
 from viewcast.encoding.output_folder import PROGRESS, OutputFolder
 from viewcast.encoding.tasks import EncodeTask
-from viewcast.encoding.threads import run_in_threads, share_cores
+from viewcast.encoding.threads import OnFrame, run_in_threads, share_cores
 from viewcast.errors import ViewcastError
 from viewcast.media.workers import Cluster, Failure
 
@@ -27,9 +27,10 @@ def run_on_cores(job: EncodeJob, cores: int | None, on_progress: OnProgress) -> 
     frames_left = job.frames_left()
     share = share_cores(ladder, tasks=round(frames_left / ladder.segment_frames), cores=cores)
 
-    def work(task: EncodeTask, on_frame: Callable[[], None]) -> None:
+    def work(task: EncodeTask, on_frame: OnFrame) -> None:
         for files in task.run(share.threads, on_frame):
             job.store(files)
+            on_frame(0)  # A sound track has no frames, and must stop when told to as well.
 
     def count(frames: int) -> None:
         nonlocal frames_left

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextvars import copy_context
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from viewcast.encoding.ladder import Ladder
 
@@ -40,12 +40,18 @@ def available_cores() -> int:
     return os.cpu_count() or 1
 
 
+class OnFrame(Protocol):
+    """Counts a task's finished frames, and raises if the task is to stop."""
+
+    def __call__(self, count: int = 1) -> None: ...
+
+
 class _StoppedError(Exception):
     """Ends a task because another one failed, or the user interrupted."""
 
 
 def run_in_threads(
-    work: Callable[[_Item, Callable[[], None]], _Result],
+    work: Callable[[_Item, OnFrame], _Result],
     items: Sequence[_Item],
     workers: int,
     on_frames: Callable[[int], None],
@@ -58,10 +64,10 @@ def run_in_threads(
     stopping, frames = threading.Event(), [0] * len(items)
 
     def run(index: int) -> _Result:
-        def on_frame() -> None:
+        def on_frame(count: int = 1) -> None:
             if stopping.is_set():
                 raise _StoppedError
-            frames[index] += 1
+            frames[index] += count
 
         return work(items[index], on_frame)
 

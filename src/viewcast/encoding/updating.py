@@ -108,8 +108,13 @@ def update_video(
     """Encode one video, unless its folder already serves an encode that is good enough."""
     with nullcontext() if settings.dry_run else output.as_only_writer():
         plan = plan_encode(
-            *(ladder, output, audience, video_id),
-            *(settings.versions, settings.keep_ordinary, settings.ambisonics),
+            ladder,
+            output,
+            audience,
+            video_id,
+            versions=settings.versions,
+            keep_ordinary=settings.keep_ordinary,
+            ambisonics=settings.ambisonics,
         )
         outcome = _decide(plan, output, settings.min_saving)
         if settings.dry_run or outcome.status == "skipped":

@@ -1,5 +1,7 @@
+import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -102,7 +104,7 @@ def encode(
         min_saving=min_saving,
         dry_run=dry_run,
     )
-    with progress_shown("Checking" if dry_run else "Encoding") as show:
+    with _resuming_explained(), progress_shown("Checking" if dry_run else "Encoding") as show:
         if is_catalogue:
             outcomes = _told_as_they_end(
                 encode_videos(source, output, audience, settings, show), dry_run
@@ -120,6 +122,15 @@ def encode(
         outcome = outcomes[0]
         kept_because = outcome.message if outcome.status == "skipped" else None
         print_encode(result, outcome.output, kept_because)
+
+
+@contextmanager
+def _resuming_explained() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        echo("Stopped. Run the same command again to resume.", err=True)
+        raise
 
 
 def _told_as_they_end(
@@ -148,7 +159,8 @@ def _print_dry_run(outcomes: list["EncodeOutcome"]) -> None:
     if rows:
         header = ["video", "expected saving", "in bytes", "status", "reason"]
         print_table("Dry run: nothing was written", header, rows)
-        echo("The bytes are for as many viewings as the audience holds, at the top rung.")
+        if any(outcome.expected_saving is not None for outcome in outcomes):
+            echo("The bytes are for as many viewings as the audience holds, at the top rung.")
     else:
         echo("Dry run: no video is due.")
 
@@ -176,11 +188,11 @@ def print_encode(result: "Encode", output: str, kept_because: str | None = None)
     if result.versions:
         echo(f"Each segment has {result.versions} more versions, for players that steer.")
     if kept_because:
-        echo(f"{output} was left as it is, as {kept_because}.")
+        echo(f"{output} was not encoded again, as {kept_because}.")
     else:
         echo(f"Wrote {output}/{DASH_MANIFEST} and {output}/{HLS_MANIFEST}")
     if not is_remote(output):
-        echo(f"To watch it: viewcast play {output}")
+        echo(f"To watch it: viewcast play {shlex.quote(output)}")
 
 
 def _kbps(bits_per_s: int) -> str:
