@@ -19,6 +19,7 @@ from viewcast.encoding.bits_ratio import RateCurve, bits_ratio, ratio_interval, 
 from viewcast.encoding.flat_views import FlatView
 from viewcast.encoding.vmaf import ViewPair, vmaf_scores
 from viewcast.media.geometry import Geometry
+from viewcast.reports import savings_words
 from viewcast.sphere.directions import from_yaw_pitch, to_yaw_pitch
 
 NAMES = [f"viewer-{number}" for number in range(30)]
@@ -134,3 +135,18 @@ def test_the_command_gives_json_and_a_report_that_says_it_sampled(cli, clip, tmp
     assert "2 s of its 4 s" in page
     assert page.count("<img") == 4
     assert str(tmp_path) not in page
+
+
+def test_the_command_reads_a_video_in_a_store(cli, clip, tmp_path):
+    stored = pytest.importorskip("upath").UPath("memory://savings/clip.mp4")
+    stored.write_bytes(clip.read_bytes())
+    viewers_table(70, seconds=4).write_parquet(views := tmp_path / "views.parquet")
+    done = cli("savings", stored, views, "--rung", "32:26", "--json")
+    assert done.code == 0, done.err
+    assert json.loads(done.out)["video"] == "clip"
+
+
+def test_a_change_that_rounds_to_nothing_is_called_none(measured):
+    even = measured.figures.model_copy(update={"bits_ratio": 0.998, "bits_ratio_worst_5": 1.002})
+    assert "needs as many bits as an ordinary encode" in savings_words.verdict(even)
+    assert savings_words.notes(even) == []

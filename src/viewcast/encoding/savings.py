@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,10 @@ from viewcast.encoding.steering_trial import SteeringTrial
 from viewcast.encoding.trial import MAX_SEGMENTS, Trial, TrialEncode
 from viewcast.errors import ViewcastError, option
 from viewcast.evaluation.splits import Dataset, SplitSource, check_scored_part
-from viewcast.files import StrPath
 from viewcast.forecasting.loading import load
 from viewcast.media.video import Video
 from viewcast.sphere.directions import Ints
+from viewcast.storage import Address, locate
 from viewcast.traces.ids import unknown_video
 from viewcast.traces.viewing import Viewing
 
@@ -53,7 +52,7 @@ class Savings:
 
 
 def savings(
-    source: StrPath,
+    source: Address,
     traces: Any,
     split: SplitSource | None = None,
     *,
@@ -77,7 +76,7 @@ def savings(
     seen. Both encodes have the same settings, apart from the quality map. No file is written.
 
     Args:
-        source: The video file.
+        source: The video file, or its address in a store.
         traces: Its viewers: anything that `read_traces` takes.
         split: Who is the audience and who is held out. By default, a seeded split by viewer.
         video: The video's id in `traces`. By default it is the file's name without its suffix.
@@ -102,7 +101,7 @@ def savings(
     if max_segments < 1:
         raise ViewcastError(f"{option('max_segments', max_segments)} is too few. Give 1 or more.")
     ladder = _trial_ladder(Video(source, projection, surface), rungs, segment_s, codec, preset)
-    video_id = Path(source).stem if video is None else str(video)
+    video_id = locate(source).stem if video is None else str(video)
     earlier, held_out = _viewers(Dataset.open(traces, split), video_id, part, audience)
     for viewers in (earlier, Audience(video_id).add(held_out)):
         check_audience_fits(viewers, ladder)

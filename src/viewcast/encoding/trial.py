@@ -211,7 +211,10 @@ def _choose_views(
     segment = frame // ladder.segment_frames
     watched = np.unique(segment[sees_picture])
     if not len(watched):
-        raise ViewcastError(f"The held-out viewers watched no part of {ladder.video.path}.")
+        raise ViewcastError(
+            f"The held-out viewers watched no part of {ladder.video.path}. Check that their time "
+            "is media time, and that their yaw of 0 is the picture's centre."
+        )
     count = min(len(watched), max_segments)
     chosen = watched[((np.arange(count) + 0.5) * len(watched) / count).astype(np.intp)]
 

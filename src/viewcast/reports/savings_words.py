@@ -14,7 +14,7 @@ def verdict(figures: SavingsFigures) -> str:
         return "The two encodes reach no quality in common, so give CRFs that lie further apart."
     sentence = (
         f"For the same picture quality as its viewers saw it, {figures.video} needs "
-        f"{change(ratio)} bits than an ordinary encode"
+        f"{_bits_against(ratio)} an ordinary encode"
     )
     if interval is None:
         return f"{sentence}, judged by a single viewer, which gives no interval."
@@ -29,10 +29,19 @@ def change(ratio: float) -> str:
     return f"{1 - ratio:.0%} fewer" if ratio <= 1 else f"{ratio - 1:.0%} more"
 
 
+def _rounds_to_no_change(ratio: float) -> bool:
+    return round(100 * ratio) == 100
+
+
+def _bits_against(ratio: float) -> str:
+    """Such as "30% fewer bits than"."""
+    return "as many bits as" if _rounds_to_no_change(ratio) else f"{change(ratio)} bits than"
+
+
 def method(figures: SavingsFigures) -> str:
     guide = f"{figures.audience_viewers} earlier viewers"
     if not figures.audience_viewers:
-        guide = "people's general habits, as there were fewer than five earlier viewers"
+        guide = "people's general habits, as no moment had five earlier viewers"
     others = "viewer" if figures.held_out_viewers == 1 else "viewers"
     codec = {"h264": "H.264", "hevc": "HEVC"}[figures.codec]
     return (
@@ -47,19 +56,22 @@ def notes(figures: SavingsFigures) -> list[str]:
     """What a reader must know beside the verdict."""
     found = []
     if figures.is_sampled:
+        measured_s, duration_s = round(figures.measured_s, 1), round(figures.duration_s, 1)
         found.append(
-            f"The video was sampled: {figures.measured_s:.0f} s of its {figures.duration_s:.0f} s "
-            "were encoded, spread evenly over the part that was watched."
+            f"The video was sampled: {measured_s:g} s of its {duration_s:g} s "
+            "were encoded, spread evenly over the part that the held-out viewers watched."
         )
     worst = figures.bits_ratio_worst_5
-    if worst is not None and worst > 1:
-        found.append(f"To match the worst 5% of views, it needs {change(worst)} bits instead.")
+    if worst is not None and worst > 1 and not _rounds_to_no_change(worst):
+        found.append(
+            f"To match the worst 5% of views, it needs {_bits_against(worst)} the ordinary encode."
+        )
     steered, single = (figures.steered_bits_ratio or {}).get("1"), figures.bits_ratio
     if steered and single:
         pays = steered < _STEERING_WORTH_HAVING * single
         found.append(
             f"Steering {'pays' if pays else 'does not pay'} for this video: chosen 1 s ahead, it "
-            f"fetches {change(steered / single)} bits than the single stream, and its versions "
+            f"fetches {_bits_against(steered / single)} the single stream, and its versions "
             f"take {figures.storage_ratio:.1f} times the storage of the ordinary encode."
         )
     return found

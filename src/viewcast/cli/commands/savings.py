@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -32,7 +31,9 @@ if TYPE_CHECKING:
 
 
 def savings(
-    source: Annotated[Path, typer.Argument(metavar="VIDEO", help="A 360° or VR180 video.")],
+    source: Annotated[
+        str, typer.Argument(metavar="VIDEO", help="A 360° or VR180 video. It may be on s3://.")
+    ],
     traces: TracesArgument,
     split: SplitOption = None,
     video: VideoIdOption = None,
