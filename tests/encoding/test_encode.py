@@ -206,7 +206,7 @@ def test_the_command_takes_the_id_from_the_files_name(cli, clip, tmp_path):
     viewers_table(90).write_csv(tmp_path / "views.csv")
     done = cli("encode", clip, "--audience", tmp_path / "views.csv", "-o", tmp_path / "out")
     assert done.code == 0, done.err
-    assert "clip, encoded by 30 earlier viewers" in done.out
+    assert "clip, encoded to follow 30 earlier viewers" in done.out
     assert vc.Encode.load(tmp_path / "out").rungs[-1].height == ROWS
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import viewcast as vc
 from viewcast.encoding.attention import attention_of, habit, heading_densities
-from viewcast.encoding.quality_maps import MAX_OFFSET, quality_maps
+from viewcast.encoding.quality_maps import MAX_OFFSET, expected_cost, quality_maps
 from viewcast.encoding.regions import _rectangles
 
 EVEN = np.ones((3, 24, 48))
@@ -46,6 +46,14 @@ def test_a_thin_audience_is_trusted_less():
 
     assert contrast(None) == 0
     assert 0 < contrast(5) < contrast(20) < contrast(200)
+
+
+@pytest.mark.parametrize("yaw_deg", [0, 90, 180])
+def test_a_grown_audience_is_expected_to_save_bits(yaw_deg):
+    thin, grown = (audience_at(yaw_deg, viewers, 12) for viewers in (6, 30))
+    attention = attention_of(heading_densities(grown, 4, 3))
+    old, new = (expected_cost(quality_maps(a, EVEN, 4)[:, 0], attention) for a in (thin, grown))
+    assert (new < 0.99 * old).all()
 
 
 def test_an_unwatched_stretch_goes_by_habit():

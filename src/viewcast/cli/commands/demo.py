@@ -1,10 +1,10 @@
+import math
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from viewcast.cli.commands.encode import print_encode
-from viewcast.cli.commands.evaluate import print_evaluation
 from viewcast.cli.commands.savings import print_savings
 from viewcast.cli.options import SeedOption
 from viewcast.cli.output import echo
@@ -52,7 +52,10 @@ def demo(
     dataset = Dataset(traces, Split.by_viewer(traces.viewers))
     evaluation = evaluate(dataset, ["crowd", "audience", "last-pose", "linear"], seed=seed)
     write_report(evaluation, forecast_report, _NOTE)
-    print_evaluation(evaluation)
+    scores = evaluation.summary()
+    ours, still = (math.degrees(scores[name]["long_od"]) for name in ("crowd", "last-pose"))
+    echo(f"From 2 to 5 s ahead, the model `crowd` misses by {ours:.0f}° on average.")
+    echo(f"Assuming that the viewer keeps still misses by {still:.0f}°.")
 
     echo(f"\n3. Encode: {video}, with more bits where its viewers looked.")
     scene = generate_scenes(1, _SECONDS, seed)[_VIDEO_ID]

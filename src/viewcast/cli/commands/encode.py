@@ -142,8 +142,8 @@ def _told_as_they_end(
         if outcome.status == "failed":
             echo(f"viewcast: {outcome.message}", err=True)
         elif outcome.encode and not only_failures:
-            guide = _guide(outcome.encode)
-            echo(f"{outcome.output}: {outcome.status}, as {outcome.message} (encoded by {guide})")
+            summary = f"{outcome.output}: {outcome.status} ({outcome.message})"
+            echo(f"{summary}. It follows {_guide(outcome.encode)}.")
     return outcomes
 
 
@@ -183,7 +183,7 @@ def print_encode(result: "Encode", output: str, kept_because: str | None = None)
         header.append("ordinary encode's mean")
         for row, rung in zip(rows, reversed(result.rungs), strict=True):
             row.append(_kbps(rung.ordinary_mean_bps or 0))
-    print_table(f"{result.video}, encoded by {_guide(result)}", header, rows)
+    print_table(f"{result.video}, encoded to follow {_guide(result)}", header, rows)
     echo("Sound: " + (", ".join(track.label for track in result.sound) or "none in the source"))
     if result.versions:
         echo(f"Each segment has {result.versions} more versions, for players that steer.")
