@@ -38,7 +38,7 @@ def qoe(data):
     fcc = reported_networks(data, "fcc_hd", "fcc_sd")
     result = simulate(dataset, manifest, fcc, video=VIDEO, fov=FOV)
     tables = result_tables(result, {name: name for name in result.scores})
-    for place, (_, header, rows) in zip(("fcc", "pairs"), tables, strict=True):
+    for place, (_, header, rows) in zip(("fetched", "seen", "pairs"), tables, strict=True):
         fill_table(streaming_bits.PAGE, place, header, rows)
 
     cases = {

@@ -20,6 +20,7 @@ from viewcast.adaptation.allocation import bits_for_quality, climb
 from viewcast.adaptation.loading import load_manifest
 from viewcast.adaptation.manifest import Manifest
 from viewcast.adaptation.plans import audience_shares
+from viewcast.audience.publishing import publishable
 from viewcast.evaluation.splits import Dataset
 from viewcast.evaluation.windows import in_groups
 from viewcast.models.observations import observe
@@ -59,7 +60,7 @@ def decisions(dataset, part, videos, manifests, predictors):
         for manifest, found in zip(manifests, shares, strict=True):
             viewed = ViewedTiles(played, manifest, FOV)
             found["oracle"].append(viewed.truth[:, 0])
-            found["plan"].append(audience_shares(audience, manifest, numbers, FOV))
+            found["plan"].append(audience_shares(publishable(audience), manifest, numbers, FOV))
         for name, predictor in predictors.items():
             for group in in_groups(moments):
                 made = predictor.forecast_recorded(observe(group, predictor.scene(audience)))
