@@ -2,10 +2,14 @@
 // short form of benchmarks/replay.js. It leaves stalls to that, as they depend on the machine's load.
 
 import assert from "node:assert/strict";
+import { statSync } from "node:fs";
 import { after, before, describe, it } from "node:test";
+import { pathToFileURL } from "node:url";
+import { Encode } from "viewcast";
 import { startLab } from "./support/browser.js";
-import { replay, simulate } from "./support/comparing.js";
+import { readEncodeInfo, replay, simulate } from "./support/comparing.js";
 import { encode, generateScene, SECONDS, writeNoise } from "./support/fixtures.js";
+import { sum } from "./support/numbers.js";
 import { reference, startService } from "./support/python.js";
 
 const SEGMENTS = SECONDS / 4;
@@ -29,7 +33,23 @@ after(() => lab?.close());
 
 const versions = ({ fetched }) => fetched.map(([, , version]) => version);
 const play = (player, options) =>
-  replay(lab, directory, { player, viewing, link, pinned, estimateBps: link.bps / 4, ...options });
+  replay(lab, directory, {
+    player,
+    viewing,
+    link,
+    pinned,
+    estimateBps: link.bps / 4,
+    waitsForChoice: true,
+    ...options,
+  });
+
+/** The size of the pinned rung's segments in these versions. */
+function bytesOf(versions) {
+  const encode = new Encode(pathToFileURL(`${directory}/`), readEncodeInfo(directory));
+  const { name } = encode.info.rungs[pinned];
+  const file = (version, index) => new URL(encode.segmentUrl(name, index, version));
+  return sum(versions.map(file).map((url) => statSync(url).size));
+}
 
 function assertPlayedWhole(seen) {
   assert.deepEqual(seen.uncaught, []);
@@ -54,7 +74,9 @@ describe("the plug-ins", { concurrency: true }, () => {
         seen.segments.map(({ version }) => version),
         versions(seen),
       );
-      assert.ok(Math.abs(seen.bytes / simulated.bytes - 1) < 0.1);
+      // Which version wins may turn on the moment of a request, so that is allowed for.
+      const expected = simulated.bytes + bytesOf(versions(seen)) - bytesOf(simulated.versions);
+      assert.ok(Math.abs(seen.bytes / expected - 1) < 0.01, `${seen.bytes} for ${expected} bytes`);
     });
   }
 
@@ -78,7 +100,7 @@ describe("the plug-ins", { concurrency: true }, () => {
     ["dash.js", "tracker with no model"],
   ]) {
     it(`give ${player} its own buffer back when the forecaster is ${forecaster}`, async () => {
-      const seen = await play(player, { forecaster });
+      const seen = await play(player, { forecaster, waitsForChoice: false });
       assertPlayedWhole(seen);
       assert.deepEqual([seen.goalAtEndS, ...seen.errors], [null]);
       assert.ok(!versions(seen).some(Boolean));

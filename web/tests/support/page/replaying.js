@@ -27,6 +27,7 @@ const FORECASTERS = {
  * Play a whole encode through a plug-in, while `viewing` ({time, yaw, pitch} columns) moves the
  * head. `seek` is an optional pair of media times: when to seek, and where to. `estimateBps`
  * replaces the player's measurement of the link, which a busy machine drags down.
+ * `waitsForChoice` starts playback only after the first forecast, which such a machine delays.
  */
 export async function replayViewer(options) {
   const { player: name, folderUrl, viewing, pinned, seek, serviceUrl } = options;
@@ -51,6 +52,7 @@ export async function replayViewer(options) {
   const stalls = countStalls(video);
   const frames = sampleFrames(video, encode);
   await player.load(folderUrl, encode.info.rungs[pinned]);
+  if (options.waitsForChoice) await until(video, () => steerer.choice, errors);
   await video.play();
   if (seek) {
     await until(video, () => video.currentTime > seek[0], errors);

@@ -39,9 +39,10 @@ export async function switchAndSeek({ player: name, folderUrl }) {
   const endedAtS = video.currentTime;
   video.currentTime = video.duration / 2 + 0.7;
   await until(video, () => !video.seeking, errors);
-  await video.play();
-  await playOn("seek back");
+  steps.push({ step: "seek back", height: video.videoHeight });
+  // While paused, so that a slow page does not play past the unbuffered part first.
   player.pin(low);
+  await video.play();
   await until(video, () => video.videoHeight === low.frame_height, errors);
   await playOn("switch down");
   return { steps, rangesAtSwitch, endedAtS, channels: player.channels(), errors };
