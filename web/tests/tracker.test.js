@@ -93,9 +93,11 @@ after(() => lab?.close());
 
 for (const [index, name] of Object.keys(CASES).entries()) {
   it(`forecasts in its worker as Python does, ${name}`, () => {
-    const { forecasts, degrees, seconds, share, otherVersions } = differences[index];
+    const { forecasts, degrees, degreesOffLeaps, seconds, share, otherVersions } =
+      differences[index];
     assert.ok(forecasts >= 10);
-    assert.ok(degrees < 0.1, `the paths differ by ${degrees}°`);
+    assert.ok(degreesOffLeaps < 0.1, `the paths differ by ${degreesOffLeaps}°`);
+    assert.ok(degrees < 2, `at a leap, the paths differ by ${degrees}°`);
     assert.ok(seconds < 1e-6, `the times differ by ${seconds} s`);
     // The graph rounds a component's centre to a whole degree.
     assert.ok(share < 0.001, `a share differs by ${share}`);

@@ -6,6 +6,11 @@ import { angleBetween, sum } from "./numbers.js";
 import { reference } from "./python.js";
 import { serve } from "./server.js";
 
+/**
+ * A path that moves further in one step is leaping between two distant guesses. There it is so
+ * sensitive that turning the poses by 0.0001° moves Python's own path by 0.2°.
+ */
+const LEAP_DEG = 30;
 const SEGMENT = /\/(video-[^/]+)\/(\d+)(?:\.v(\d+))?\.m4s$/;
 /** What the simulator counts: all but the manifests and the sound. */
 const COUNTED = /\/(video-[^/]+\/[^/]+\.(m4s|mp4)|pages\/.*|audience\/.*|encode\.json)$/;
@@ -25,8 +30,14 @@ export async function compareForecasts(lab, directory, cases) {
     const pairs = forecasts.map((forecast, at) => [forecast, expected[index][at]]);
     const worst = (differences) => Math.max(...pairs.flatMap(differences));
     const step = ({ yaw, pitch }, at) => ({ yaw: yaw[at], pitch: pitch[at] });
+    const isLeap = (path, at) =>
+      angleBetween(step(path, Math.max(at - 1, 0)), step(path, at)) > LEAP_DEG ||
+      angleBetween(step(path, Math.min(at + 1, path.yaw.length - 1)), step(path, at)) > LEAP_DEG;
     return {
       forecasts: pairs.length,
+      degreesOffLeaps: worst(([a, b]) =>
+        a.yaw.map((_, at) => (isLeap(b, at) ? 0 : angleBetween(step(a, at), step(b, at)))),
+      ),
       degrees: worst(([a, b]) => a.yaw.map((_, at) => angleBetween(step(a, at), step(b, at)))),
       seconds: worst(([a, b]) => a.times.map((time, at) => Math.abs(time - b.times[at]))),
       share: worst(([a, b]) => a.shares.map((share, at) => Math.abs(share - b.shares[at]))),
