@@ -3,7 +3,7 @@
     python benchmarks/bits_saved.py DATA/paired [GROUP...]
 
 Each group's rows replace its earlier ones in results/bits_saved.csv, so a stopped run goes on from
-the groups that it had not reached. All of them take about an hour of one core.
+the groups that it had not reached. All of them take about 40 minutes of one core.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from bits_saved_eac import ordinary_in_eac
+from pages import fill_table
 from paired import RUNGS, VERSIONS, VIDEOS, open_paired
 
 import viewcast as vc
@@ -129,6 +130,23 @@ def store(group: str, video: str, rows: list[Row]) -> None:
     table.write_csv(RESULTS, float_precision=3)
 
 
+def write_tables() -> None:
+    for (group,), results in pl.read_csv(RESULTS).group_by("group", maintain_order=True):
+        rows = []
+        for (name,), found in results.group_by("row", maintain_order=True):
+            cells = [
+                f"{each['mean']:.2f} ({each['low']:.2f} to {each['high']:.2f})"
+                for video in VIDEOS
+                for each in found.filter(video=video).iter_rows(named=True)
+            ]
+            means = found.select(pl.col("mean", "worst_5", "vmaf").log().mean().exp()).row(0)
+            rows.append([name, *cells, *("" if m is None else f"{m:.2f}" for m in means)])
+        header = ["", *VIDEOS, "geometric mean", "worst 5%", "VMAF"]
+        if results["vmaf"].is_null().all():
+            header, rows = header[:-1], [row[:-1] for row in rows]
+        fill_table("bits_saved.md", group, header, rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paired", type=Path)
@@ -148,10 +166,7 @@ def main() -> None:
                 rows.append(row)
             store(group, video, rows)
 
-    ratios = pl.col("mean", "worst_5", "vmaf", "storage").log().mean().exp().round(3)
-    means = pl.read_csv(RESULTS).group_by("group", "row", maintain_order=True).agg(ratios)
-    with pl.Config(tbl_rows=-1):
-        print("Geometric means over the videos:", means)
+    write_tables()
 
 
 if __name__ == "__main__":
