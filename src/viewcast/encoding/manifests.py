@@ -11,6 +11,14 @@ from mpegdash import nodes
 from mpegdash.parser import MPEGDASHParser
 
 from viewcast.adaptation.encodes import Encode, EncodedRung, EncodedSound
+from viewcast.encoding.mpd_nodes import (
+    CICP,
+    descriptor,
+    frame_packings,
+    node,
+    sound_set,
+    static_mpd,
+)
 from viewcast.media.video import Video
 
 PLAYLIST = "playlist.m3u8"
@@ -18,8 +26,6 @@ PLAYLIST = "playlist.m3u8"
 _HLS_VERSION = 6
 """The first with init files for media segments."""
 _HLS_RANGES = {16: "PQ", 18: "HLG"}
-_CICP = "urn:mpeg:mpegB:cicp:"
-_FRAME_PACKINGS = {"side-by-side": 3, "top-bottom": 4}
 _OMAF_PROJECTION = "urn:mpeg:mpegI:omaf:2017:pf"
 
 
@@ -99,43 +105,33 @@ def _hls_variant(rung: EncodedRung, tracks: list[EncodedSound], video: Video) ->
 
 def dash_manifest(encode: Encode, video: Video, times: Mapping[str, SegmentTimes]) -> str:
     """The MPD of an encode. `times` has each stream's segments, by its name."""
-    sets = [_dash_pictures(encode, video, times[encode.rungs[0].name])]
-    sets += [_dash_sound(encode, track, times[track.name]) for track in encode.sound]
-    for number, adaptation_set in enumerate(sets):
-        adaptation_set.id, adaptation_set.start_with_sap = number, 1
-        adaptation_set.segment_alignment = True
-    mpd = _node(
-        nodes.MPEGDASH,
-        xmlns="urn:mpeg:dash:schema:mpd:2011",
-        type="static",
-        profiles="urn:mpeg:dash:profile:isoff-live:2011",
-        media_presentation_duration=f"PT{encode.duration_s:.6f}S",
-        min_buffer_time=f"PT{encode.segment_s:.3f}S",
-        periods=[_node(nodes.Period, id="0", start="PT0S", adaptation_sets=sets)],
-    )
+    sets = [_dash_pictures(encode, video)]
+    sets += [sound_set(track, track.codecs, track.peak_bps) for track in encode.sound]
+    for adaptation_set in sets:
+        stream = adaptation_set.representations[0].id
+        adaptation_set.segment_templates = [_dash_template(encode, times[stream])]
+    mpd = static_mpd(sets, encode.duration_s, encode.segment_s)
     return str(MPEGDASHParser.get_as_doc(mpd).toprettyxml(indent=" "))
 
 
-def _dash_pictures(encode: Encode, video: Video, times: SegmentTimes) -> Any:
-    properties = [] if encode.half_sphere else [_descriptor(_OMAF_PROJECTION, 0)]
+def _dash_pictures(encode: Encode, video: Video) -> Any:
+    properties = [] if encode.half_sphere else [descriptor(_OMAF_PROJECTION, 0)]
     if video.is_hdr:
         properties += [
-            _descriptor(_CICP + "ColourPrimaries", video.colour.color_primaries),
-            _descriptor(_CICP + "TransferCharacteristics", video.colour.color_trc),
-            _descriptor(_CICP + "MatrixCoefficients", video.colour.colorspace),
+            descriptor(CICP + "ColourPrimaries", video.colour.color_primaries),
+            descriptor(CICP + "TransferCharacteristics", video.colour.color_trc),
+            descriptor(CICP + "MatrixCoefficients", video.colour.colorspace),
         ]
-    packing = _FRAME_PACKINGS.get(encode.layout)
-    return _node(
+    return node(
         nodes.AdaptationSet,
         content_type="video",
         mime_type="video/mp4",
         frame_rate=str(video.frame_rate),
         sar="1:1",
-        frame_packings=packing and [_descriptor(_CICP + "VideoFramePackingType", packing)],
+        frame_packings=frame_packings(encode.layout),
         supplemental_properties=properties,
-        segment_templates=[_dash_template(encode, times)],
         representations=[
-            _node(
+            node(
                 nodes.Representation,
                 id=rung.name,
                 bandwidth=rung.peak_bps,
@@ -148,52 +144,17 @@ def _dash_pictures(encode: Encode, video: Video, times: SegmentTimes) -> Any:
     )
 
 
-def _dash_sound(encode: Encode, track: EncodedSound, times: SegmentTimes) -> Any:
-    channels = _descriptor("urn:mpeg:dash:23003:3:audio_channel_configuration:2011", track.channels)
-    representation = _node(
-        nodes.Representation,
-        id=track.name,
-        bandwidth=track.peak_bps,
-        codecs=track.codecs,
-        audio_sampling_rate=track.sample_rate,
-        audio_channel_configurations=[channels],
-    )
-    return _node(
-        nodes.AdaptationSet,
-        content_type="audio",
-        mime_type="audio/mp4",
-        lang=track.language,
-        label=track.label,
-        selection_priority=2 if track.is_default else 1,
-        roles=[_descriptor("urn:mpeg:dash:role:2011", "main" if track.is_default else "alternate")],
-        segment_templates=[_dash_template(encode, times)],
-        representations=[representation],
-    )
-
-
 def _dash_template(encode: Encode, times: SegmentTimes) -> Any:
     runs = [
-        _node(nodes.S, d=ticks, r=len(list(equal)) - 1 or None)
+        node(nodes.S, d=ticks, r=len(list(equal)) - 1 or None)
         for ticks, equal in groupby(times.durations)
     ]
     runs[0].t = times.start
-    return _node(
+    return node(
         nodes.SegmentTemplate,
         timescale=times.timescale,
         start_number=0,
         initialization=f"{encode.folder}/$RepresentationID$/init.mp4",
         media=f"{encode.folder}/$RepresentationID$/$Number$.m4s",
-        segment_timelines=[_node(nodes.SegmentTimeline, Ss=runs)],
+        segment_timelines=[node(nodes.SegmentTimeline, Ss=runs)],
     )
-
-
-def _descriptor(scheme: str, value: object) -> Any:
-    return _node(nodes.Descriptor, scheme_id_uri=scheme, value=value)
-
-
-def _node(kind: Any, **fields: object) -> Any:
-    """mpegdash's classes take no arguments."""
-    node = kind()
-    for name, value in fields.items():
-        setattr(node, name, value)
-    return node

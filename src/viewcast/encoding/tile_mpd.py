@@ -13,15 +13,11 @@ from mpegdash.utils import write_child_node
 from viewcast.adaptation.formats.dash import MEASUREMENTS, SRD
 from viewcast.adaptation.loading import PACKAGE_JSON
 from viewcast.adaptation.manifest import Manifest
+from viewcast.encoding.mpd_nodes import descriptor, frame_packings, node, sound_set, static_mpd
 from viewcast.encoding.tile_pictures import TileGrid
 from viewcast.media.sound_tracks import SoundTrack
 
 STREAMS_FOLDER = "tiles"
-
-_FRAME_PACKING = "urn:mpeg:mpegB:cicp:VideoFramePackingType"
-_TOP_BOTTOM = 4
-_CHANNEL_COUNT = "urn:mpeg:dash:23003:3:audio_channel_configuration:2011"
-_ROLE = "urn:mpeg:dash:role:2011"
 
 
 def tile_stream(row: int, col: int, rung: int) -> str:
@@ -49,10 +45,13 @@ def write_mpd(
 ) -> None:
     """Write one adaptation set for each tile and each sound track. `codecs` go with the rungs."""
     sets = [_tile_set(manifest, grid, tile, frame_rate, codecs) for tile in range(manifest.tiles)]
-    sets += [_sound_set(track, peak_bps) for track, peak_bps in sound_peak_bps.items()]
+    sets += [
+        sound_set(track, track.codec, math.ceil(peak_bps))
+        for track, peak_bps in sound_peak_bps.items()
+    ]
     segment_frames = round(manifest.segment_s * frame_rate)
     segment_s = segment_frames / frame_rate
-    template = _node(
+    template = node(
         nodes.SegmentTemplate,
         initialization=init_path("$RepresentationID$"),
         media=segment_path("$RepresentationID$", "$Number$"),
@@ -60,24 +59,15 @@ def write_mpd(
         timescale=segment_s.denominator,
         duration=segment_s.numerator,
     )
-    for number, each in enumerate(sets):
-        each.id, each.segment_templates = number, [template]
-        each.segment_alignment, each.start_with_sap = True, 1
+    for each in sets:
+        each.segment_templates = [template]
     # Rounded up, it could promise a segment more than there is.
     duration_ms = math.floor(1000 * (manifest.duration_s or 0) + 1e-6)
-    mpd = _node(
-        nodes.MPEGDASH,
-        xmlns="urn:mpeg:dash:schema:mpd:2011",
-        profiles="urn:mpeg:dash:profile:isoff-live:2011",
-        type="static",
-        media_presentation_duration=f"PT{duration_ms / 1000:.3f}S",
-        min_buffer_time=f"PT{manifest.segment_s:.3f}S",
-        periods=[_node(nodes.Period, id="0", adaptation_sets=sets)],
-    )
+    mpd = static_mpd(sets, duration_ms / 1000, manifest.segment_s)
     document = MPEGDASHParser.get_as_doc(mpd)
     # mpegdash writes neither a period's property nor a representation's ranking.
     (period,) = document.getElementsByTagName("Period")
-    write_child_node(period, "SupplementalProperty", _descriptor(MEASUREMENTS, PACKAGE_JSON))
+    write_child_node(period, "SupplementalProperty", descriptor(MEASUREMENTS, PACKAGE_JSON))
     for tile_set in period.getElementsByTagName("AdaptationSet")[: manifest.tiles]:
         for rung, representation in enumerate(tile_set.getElementsByTagName("Representation")):
             representation.setAttribute("qualityRanking", str(manifest.rungs - rung))
@@ -93,7 +83,7 @@ def _tile_set(
     # With one segment buffered, only the peak rate promises play without a stall.
     peak_bps = manifest.bits[:, tile].max(axis=0) / manifest.segment_s
     representations = [
-        _node(
+        node(
             nodes.Representation,
             id=tile_stream(row, col, rung),
             bandwidth=math.ceil(peak_bps[rung]),
@@ -103,42 +93,12 @@ def _tile_set(
         )
         for rung, codec in enumerate(codecs)
     ]
-    return _node(
+    return node(
         nodes.AdaptationSet,
         content_type="video",
         mime_type="video/mp4",
         frame_rate=str(frame_rate),
-        frame_packings=[_descriptor(_FRAME_PACKING, _TOP_BOTTOM)] if grid.eyes == 2 else None,
-        supplemental_properties=[_descriptor(SRD, ",".join(map(str, place)))],
+        frame_packings=frame_packings("top-bottom" if grid.eyes == 2 else "mono"),
+        supplemental_properties=[descriptor(SRD, ",".join(map(str, place)))],
         representations=representations,
     )
-
-
-def _sound_set(track: SoundTrack, peak_bps: float) -> Any:
-    representation = _node(
-        nodes.Representation,
-        id=track.name,
-        bandwidth=math.ceil(peak_bps),
-        codecs=track.codec,
-        audio_sampling_rate=str(track.sample_rate),
-        audio_channel_configurations=[_descriptor(_CHANNEL_COUNT, track.channels)],
-    )
-    return _node(
-        nodes.AdaptationSet,
-        content_type="audio",
-        mime_type="audio/mp4",
-        lang=track.language,
-        roles=[_descriptor(_ROLE, "main" if track.is_default else "alternate")],
-        representations=[representation],
-    )
-
-
-def _descriptor(scheme: str, value: object) -> Any:
-    return _node(nodes.Descriptor, scheme_id_uri=scheme, value=str(value))
-
-
-def _node(kind: type, **fields: object) -> Any:
-    """mpegdash's classes take no arguments."""
-    node = kind()
-    vars(node).update(fields)
-    return node
