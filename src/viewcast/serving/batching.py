@@ -8,8 +8,9 @@ from typing import Generic, TypeVar
 from viewcast.serving.metrics import Metrics
 
 MAX_BATCH = 64
-_REST_PER_SOCKET_S = 2e-6
-_LONGEST_REST_S = 0.002
+_REST_PER_SOCKET_S = 2.5e-6
+_LONGEST_REST_S = 0.005
+"""With shorter rests, 2,000 viewers' batches are so small that their fixed cost fills a core."""
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
