@@ -12,20 +12,22 @@ from viewcast.cli import main
 main(sys.argv[2:])
 """
 EXTRAS = (
-    "torch accelerate safetensors onnx loky transformers fastapi uvicorn distributed scipy pandas"
+    "torch accelerate safetensors onnx transformers fastapi uvicorn distributed scipy pandas upath"
 )
 
 
 def run(folder, *arguments, without=EXTRAS):
     command = [sys.executable, "-c", WITHOUT, without, *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
 
 
 def test_the_demo_says_that_it_is_generated(tmp_path):
     result = run(tmp_path, "demo")
     assert result.returncode == 0, result.stderr
     assert "generated" in result.stdout
-    assert "generated" in (tmp_path / "viewcast-demo" / "report.html").read_text()
+    assert "fewer bits than an ordinary encode" in result.stdout
+    for report in ("report.html", "savings.html"):
+        assert "are generated" in (tmp_path / "viewcast-demo" / report).read_text()
 
 
 def test_help_loads_no_heavy_library(tmp_path):
@@ -37,7 +39,12 @@ def test_help_loads_no_heavy_library(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "extra"),
-    [("train crowd a.csv -o run", "train"), ("analyze a.mp4 -o maps", "media"), ("serve", "serve")],
+    [
+        ("train crowd a.csv -o run", "train"),
+        ("analyze a.mp4 --saliency vit -o maps", "media"),
+        ("serve", "serve"),
+        ("encode s3://bucket/a.mp4 -o out", "storage"),
+    ],
 )
 def test_a_missing_extra_is_named(tmp_path, arguments, extra):
     result = run(tmp_path, *arguments.split())

@@ -83,9 +83,9 @@ def test_from_a_messy_log_to_a_service(tmp_path):
     ]
     training = json.loads((out / "run/config.json").read_text())["training"]
     assert (training["started_from"], training["steps"]) == ("the bundled crowd", 2)
-    assert "my results/run saves" in (page := (out / "bandwidth.html").read_text("utf-8"))
-    assert "uniform uses only" not in page
-    assert "less crowd" in (out / "accuracy.html").read_text(encoding="utf-8")
+    assert "tiles by my results/run needs" in (page := (out / "bandwidth.html").read_text("utf-8"))
+    assert "than an ordinary, untiled encode" in page
+    assert "minus that of crowd" in (out / "accuracy.html").read_text(encoding="utf-8")
 
     tracker = vc.load(out / "run").track(vc.Audience.from_traces(traces))
     tracker.observe(**samples[0])

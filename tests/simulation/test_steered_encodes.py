@@ -33,7 +33,7 @@ def folder(tmp_path_factory):
     rng = np.random.default_rng(0)
     with av.open(str(folder / "noise.mp4"), "w") as muxer:
         stream = muxer.add_stream("libx264", 5, {"crf": "5", "preset": "ultrafast"})
-        stream.width, stream.height = 256, 128
+        stream.codec_context.width, stream.codec_context.height = 256, 128
         for _ in range(5 * SECONDS):
             planes = rng.normal(128, 14, (192, 256)).clip(0, 255).astype(np.uint8)
             muxer.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
