@@ -58,7 +58,7 @@ def test_a_catalogue_of_heads_is_no_audience_for_gaze(tmp_path):
         vc.Catalogue.write(vc.read_traces(eyes, direction=direction), tmp_path / direction)
     own = vc.read_traces(eyes, direction="gaze").viewings("a")[:1]
     assert vc.Catalogue(tmp_path / "gaze", "gaze").for_viewer(own).viewers == 11
-    with pytest.raises(vc.ViewcastError, match="direction=.gaze."):
+    with pytest.raises(vc.ViewcastError, match="direction='gaze'"):
         vc.Catalogue(tmp_path / "head", "gaze")
 
 
