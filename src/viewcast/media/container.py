@@ -27,10 +27,6 @@ _MAX_MATROSKA_HEADER_BYTES = 2 << 20
 _REMOTE_BLOCK_BYTES = 2 << 20
 """A store is read in ranges, so that a worker fetches little but its own part of a video."""
 _MISSING_END_S = 0.1
-# Cameras write titles that are not UTF-8. PyAV 18 must be told to bear them, and 19 always does.
-_LENIENT_TEXT: dict[str, Any] = (
-    {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
-)
 
 
 def _truncated(path: Location, evidence: str) -> ViewcastError:
@@ -107,7 +103,7 @@ def open_media(path: Location, pictures: bool = True) -> Iterator[InputContainer
         if not isinstance(path, Path):
             source = stack.enter_context(_open_file(path, _REMOTE_BLOCK_BYTES))
         try:
-            with av.open(source, "r", options=options, **_LENIENT_TEXT) as container:
+            with av.open(source, "r", options=options) as container:
                 yield container
         except av.FFmpegError as error:
             raise ViewcastError(
@@ -117,7 +113,7 @@ def open_media(path: Location, pictures: bool = True) -> Iterator[InputContainer
 
 
 def as_fraction(ratio: Any) -> Fraction:
-    """One of PyAV's ratios, whose class differs between its versions. An unknown one is 0."""
+    """One of PyAV's ratios, which have a class of their own. An unknown one is 0."""
     return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
 
 

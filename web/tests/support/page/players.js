@@ -97,6 +97,8 @@ async function dash(video, errors) {
       player.initialize(video, `${folderUrl}manifest.mpd`, false);
       await ready;
     },
+    // When its own timer sees the end first, dash.js pauses, and the element never says "ended".
+    onEnded: (listener) => player.on(MediaPlayer.events.PLAYBACK_ENDED, listener),
     pin: (rung) => player.setRepresentationForTypeById("video", rung.name),
     channels: () => Number(player.getCurrentTrackFor("audio").audioChannelConfiguration[0].value),
     fixEstimate: (bps) => Object.assign(player, { getAverageThroughput: () => bps / 1000 }),

@@ -1,7 +1,7 @@
 import { Encode, serviceForecaster, Tracker, Viewcast } from "viewcast";
 import { poseAt } from "../numbers.js";
 import { PLAYERS } from "./players.js";
-import { bufferedRanges, lumaHash, until } from "./watching.js";
+import { bufferedRanges, endOf, lumaHash, until } from "./watching.js";
 
 /** Frames are compared at each segment's start, and this often in between. */
 const CHECK_EVERY_S = 1;
@@ -53,6 +53,10 @@ export async function replayViewer(options) {
   const frames = sampleFrames(video, encode);
   await player.load(folderUrl, encode.info.rungs[pinned]);
   if (options.waitsForChoice) await until(video, () => steerer.choice, errors);
+  let endedAtS = 0;
+  endOf(video, player).then((timeS) => {
+    endedAtS = timeS;
+  });
   await video.play();
   if (seek) {
     await until(video, () => video.currentTime > seek[0], errors);
@@ -61,7 +65,7 @@ export async function replayViewer(options) {
   let mostRanges = 0;
   const hasEnded = () => {
     mostRanges = Math.max(mostRanges, bufferedRanges(video).length);
-    return video.ended;
+    return endedAtS > video.duration - 0.1;
   };
   await until(video, hasEnded, errors);
 

@@ -1,6 +1,6 @@
 import { Encode } from "viewcast";
 import { PLAYERS } from "./players.js";
-import { bufferedRanges, listenTo, until } from "./watching.js";
+import { bufferedRanges, endOf, listenTo, until } from "./watching.js";
 
 /**
  * With no plug-in: start on the lowest rung, play across a switch to the highest, seek ahead,
@@ -32,11 +32,10 @@ export async function switchAndSeek({ player: name, folderUrl }) {
   await playOn("switch");
   const rangesAtSwitch = bufferedRanges(video);
 
-  const ended = new Promise((resolve) => video.addEventListener("ended", resolve));
+  const ended = endOf(video, player);
   video.currentTime = video.duration - 3;
   await playOn("seek ahead");
-  await ended;
-  const endedAtS = video.currentTime;
+  const endedAtS = await ended;
   video.currentTime = video.duration / 2 + 0.7;
   await until(video, () => !video.seeking, errors);
   steps.push({ step: "seek back", height: video.videoHeight });

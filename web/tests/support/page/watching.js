@@ -44,3 +44,12 @@ export async function lumaHash(video) {
     frame.close();
   }
 }
+
+/** Resolves to the furthest media time that was played, once the element or its player ends. */
+export async function endOf(video, player) {
+  await new Promise((resolve) => {
+    video.addEventListener("ended", resolve);
+    player.onEnded?.(resolve);
+  });
+  return video.played.end(video.played.length - 1);
+}
