@@ -85,3 +85,8 @@ def test_an_exact_copy_of_a_head_that_only_trembles_is_recognised():
     trembling = TRACES.frame.with_columns(u=0.5 + pl.col("u") * 1e4 % 1 / 150, v=0.5)
     again = trembling.filter(viewer="04", video="a").with_columns(viewer=pl.lit("again"))
     assert Dataset(vc.Traces(pl.concat([trembling, again])), SPLIT).audience("a").viewers == 3
+
+
+def test_an_accent_stored_apart_from_its_letter_names_the_same_id():
+    split = Split.read({"test": {"viewers": ["Zoe\u0308"], "videos": ["cafe\u0301"]}})
+    assert (split.test.viewers, split.test.videos) == (["Zo\u00eb"], ["caf\u00e9"])

@@ -7,11 +7,11 @@ from functools import cached_property
 from hashlib import sha256
 from itertools import combinations
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
 from viewcast.audience.sums import Audience
 from viewcast.datasets.reading import read_traces
@@ -21,7 +21,7 @@ from viewcast.files import StrPath, as_list, atomic_file
 from viewcast.media.content import Content, ContentLibrary
 from viewcast.models.maps import content_for
 from viewcast.traces.copies import training_copies
-from viewcast.traces.ids import check_spelling
+from viewcast.traces.ids import check_spelling, composed
 from viewcast.traces.table import KEYS, Traces
 from viewcast.traces.viewing import Viewing
 
@@ -55,8 +55,8 @@ class Part(BaseModel):
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True)
 
-    viewers: list[str] = []
-    videos: list[str] | None = None
+    viewers: list[Annotated[str, AfterValidator(composed)]] = []
+    videos: list[Annotated[str, AfterValidator(composed)]] | None = None
 
 
 class Split(BaseModel):
