@@ -10,8 +10,8 @@ from pages import fill_table
 from public_data import data_argument, open_dataset
 
 import viewcast
+from viewcast.evaluation.dataset import Dataset
 from viewcast.evaluation.metrics import TileTally
-from viewcast.evaluation.splits import Dataset
 from viewcast.evaluation.windows import part_windows
 from viewcast.models.observations import VideoContext, futures, observe
 from viewcast.sphere.viewport import Tiling

@@ -23,7 +23,7 @@ from viewcast.encoding.ladder import Ladder
 from viewcast.encoding.quality_maps import quality_maps
 from viewcast.encoding.steering_trial import SteeringTrial
 from viewcast.encoding.trial import Trial, TrialEncode
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 from viewcast.media.video import Video
 
 RESULTS = Path(__file__).parent / "results" / "bits_saved.csv"

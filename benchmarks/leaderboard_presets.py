@@ -16,7 +16,8 @@ from pages import fill_page
 from publish import BENCHMARKS, RESULTS
 
 import viewcast as vc
-from viewcast.evaluation.splits import Dataset, Split
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import Split
 from viewcast.experiments.definition import Experiment
 from viewcast.experiments.engine import run_experiment
 from viewcast.forecasting.timing import median_seconds

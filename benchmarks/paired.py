@@ -9,7 +9,7 @@ import argparse
 from pathlib import Path
 
 import viewcast as vc
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 
 VIDEOS = ("rhino", "elephant", "drive")
 RUNGS = ("768:20", "768:26", "768:32")

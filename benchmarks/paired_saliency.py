@@ -18,8 +18,8 @@ from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from viewcast.evaluation.dataset import Dataset
 from viewcast.evaluation.metrics import bootstrap_interval
-from viewcast.evaluation.splits import Dataset
 from viewcast.logs.writing import write_table
 from viewcast.media.content import ContentLibrary
 from viewcast.sphere.directions import grid_areas, grid_directions, to_uv

@@ -20,7 +20,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
-from viewcast.evaluation.splits import Dataset, Split
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import Split
 from viewcast.logs.writing import write_table
 from viewcast.models.registry import network_class
 from viewcast.synthetic.viewers import generate_traces

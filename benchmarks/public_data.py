@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from viewcast.datasets.downloading import get_dataset
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 
 TRAINING_SETS = ("david", "wu_all", "xu_cvpr_new_videos", "jin", "nasrabadi")
 """What bundled weights may be trained on."""

@@ -17,7 +17,7 @@ from pages import fill_table
 
 import viewcast as vc
 from viewcast.adaptation.buffer_policy import BufferPolicy
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 from viewcast.reports.scores import with_interval
 from viewcast.simulation.bandwidth import Links
 from viewcast.simulation.network_files import read_networks

@@ -17,7 +17,8 @@ import viewcast as vc
 from viewcast.adaptation.allocation import allocate, appraise, choose_rungs
 from viewcast.adaptation.loading import load_manifest
 from viewcast.adaptation.manifest import Manifest
-from viewcast.evaluation.splits import Dataset, Part
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import Part
 from viewcast.models.observations import observe
 from viewcast.reports.simulation_tables import result_tables
 from viewcast.simulation.network_files import read_networks

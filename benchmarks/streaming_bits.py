@@ -21,7 +21,7 @@ from viewcast.adaptation.loading import load_manifest
 from viewcast.adaptation.manifest import Manifest
 from viewcast.adaptation.plans import audience_shares
 from viewcast.audience.publishing import publishable
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 from viewcast.evaluation.windows import in_groups
 from viewcast.models.observations import observe
 from viewcast.simulation.viewed_tiles import ViewedTiles, within

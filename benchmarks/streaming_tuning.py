@@ -12,7 +12,7 @@ import numpy as np
 import viewcast as vc
 from viewcast.adaptation.loading import load_manifest
 from viewcast.adaptation.plans import make_plan
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 from viewcast.simulation.bandwidth import Links, NetworkTrace
 from viewcast.simulation.expected_shares import ForecastShares
 from viewcast.simulation.network_files import read_networks

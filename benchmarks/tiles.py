@@ -32,7 +32,7 @@ from viewcast.encoding.viewed_quality import (
     psnr_db,
     view_weights,
 )
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 from viewcast.media.video import Video
 from viewcast.simulation.expected_shares import ForecastShares, true_shares
 from viewcast.simulation.viewed_tiles import ViewedTiles, within

@@ -6,7 +6,7 @@ import pytest
 from builders import rows, wandering
 
 import viewcast as vc
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 
 TRACES = wandering(("a",), viewers=12, steps=60)
 SPLIT = {"train": {"viewers": ["00", "01", "10"]}, "test": {"viewers": ["02", "11"]}}

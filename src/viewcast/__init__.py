@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from viewcast.encoding.savings import Savings as Savings
     from viewcast.encoding.savings import savings as savings
     from viewcast.encoding.tile_package import package as package
+    from viewcast.evaluation.dataset import Dataset as Dataset
     from viewcast.evaluation.results import Evaluation as Evaluation
     from viewcast.evaluation.scoring import evaluate as evaluate
-    from viewcast.evaluation.splits import Dataset as Dataset
     from viewcast.evaluation.splits import Split as Split
     from viewcast.forecasting.forecast import Forecast as Forecast
     from viewcast.forecasting.forecast import Forecasts as Forecasts
@@ -44,7 +44,7 @@ _HOMES = {
     "Catalogue": "audience.catalogue",
     "Choice": "adaptation.allocation",
     "Content": "media.content",
-    "Dataset": "evaluation.splits",
+    "Dataset": "evaluation.dataset",
     "Encode": "adaptation.encodes",
     "Evaluation": "evaluation.results",
     "Forecast": "forecasting.forecast",

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import viewcast as vc
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 from viewcast.forecasting.runs import BUNDLED
 from viewcast.sphere.directions import wrap_deg
 from viewcast.training.distillation import with_sampler

@@ -6,7 +6,8 @@ import torch
 from safetensors.torch import load_file
 
 import viewcast as vc
-from viewcast.evaluation.splits import Dataset, Part, Split
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import Part, Split
 from viewcast.forecasting.runs import RunConfig
 from viewcast.media.content import ContentLibrary
 from viewcast.sphere.directions import great_circle_rad

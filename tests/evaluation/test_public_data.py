@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import viewcast as vc
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 from viewcast.training.objective import validation_windows
 
 LAST_POSE = {

@@ -7,8 +7,9 @@ from builders import replay, rows, wandering
 from scipy import stats
 
 import viewcast as vc
+from viewcast.evaluation.dataset import Dataset
 from viewcast.evaluation.metrics import TileTally, bootstrap_interval
-from viewcast.evaluation.splits import Dataset, Split
+from viewcast.evaluation.splits import Split
 from viewcast.evaluation.windows import benchmark_presents, part_windows
 from viewcast.models.network import Preset
 from viewcast.models.signature import Signature

@@ -4,7 +4,8 @@ import pytest
 from builders import wandering
 
 import viewcast as vc
-from viewcast.evaluation.splits import Dataset, Split
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import Split
 
 TRACES = wandering(viewers=6)
 PARTS = {"train": ["00", "01", "02", "again"], "val": ["03"], "test": ["04", "05"]}

@@ -11,7 +11,8 @@ import pytest
 from builders import wandering
 
 import viewcast as vc
-from viewcast.evaluation.splits import Dataset, Split
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import Split
 from viewcast.experiments.definition import Experiment, shipped_experiments
 from viewcast.experiments.engine import run_experiment
 from viewcast.experiments.trials import RowKey

@@ -7,7 +7,8 @@ import pytest
 from builders import wandering
 
 import viewcast as vc
-from viewcast.evaluation.splits import Dataset, Part, Split
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import Part, Split
 from viewcast.experiments.leaderboard import Rules, run_leaderboard
 from viewcast.reports.leaderboard import leaderboard_tables
 from viewcast.reports.text_formats import as_markdown

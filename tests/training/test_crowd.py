@@ -10,7 +10,8 @@ from builders import degrees_apart, replay, rows, wandering
 from scipy import stats
 
 import viewcast as vc
-from viewcast.evaluation.splits import Dataset, Split
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import Split
 from viewcast.forecasting.loading import export_graphs
 from viewcast.forecasting.runs import RunConfig
 from viewcast.models.crowd.cues import MAPS, Cues

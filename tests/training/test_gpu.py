@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import viewcast as vc
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 from viewcast.experiments.definition import Experiment
 from viewcast.experiments.engine import run_experiment
 from viewcast.forecasting.runs import RunConfig

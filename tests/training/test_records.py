@@ -12,7 +12,8 @@ from builders import wandering
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import viewcast as vc
-from viewcast.evaluation.splits import Dataset, Split
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import Split
 from viewcast.forecasting.runs import RunConfig
 from viewcast.models.registry import network_class
 from viewcast.training import job

@@ -4,7 +4,8 @@ import pytest
 from builders import rows, wandering
 
 import viewcast as vc
-from viewcast.evaluation.splits import Dataset, Split
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import Split
 from viewcast.models.crowd.model import Crowd
 from viewcast.models.network import Preset
 from viewcast.models.signature import MapWindow, Signature

@@ -11,7 +11,8 @@ from builders import wandering
 from torch import nn
 
 import viewcast as vc
-from viewcast.evaluation.splits import Dataset, Split
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import Split
 from viewcast.forecasting.loading import locate
 from viewcast.forecasting.runs import RunConfig
 from viewcast.models.network import Network

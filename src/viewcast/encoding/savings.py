@@ -17,7 +17,8 @@ from viewcast.encoding.savings_figures import HeightSavings, RungSavings, Saving
 from viewcast.encoding.steering_trial import SteeringTrial
 from viewcast.encoding.trial import MAX_SEGMENTS, Trial, TrialEncode
 from viewcast.errors import ViewcastError, option
-from viewcast.evaluation.splits import Dataset, SplitSource, check_scored_part
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import SplitSource, check_scored_part
 from viewcast.forecasting.loading import load
 from viewcast.media.video import Video
 from viewcast.sphere.directions import Ints

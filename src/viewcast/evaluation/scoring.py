@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from viewcast.errors import ViewcastError, option, require_extra
+from viewcast.evaluation.dataset import Dataset
 from viewcast.evaluation.metrics import BENCHMARK_TILING, LONG, TileTally, iou
 from viewcast.evaluation.outside import read_forecasts
 from viewcast.evaluation.results import TILE_SECONDS, Evaluation, Example, Score
-from viewcast.evaluation.splits import Dataset, PartName, SplitSource, check_scored_part
+from viewcast.evaluation.splits import PartName, SplitSource, check_scored_part
 from viewcast.evaluation.windows import in_groups, part_windows, window_table
 from viewcast.files import StrPath, as_list
 from viewcast.forecasting.forecast import Forecast, Forecasts

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from viewcast.errors import ViewcastError
-from viewcast.evaluation.splits import Dataset, PartName
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import PartName
 from viewcast.models.observations import unbroken_runs
 from viewcast.sphere.directions import Ints
 from viewcast.traces.clock import HISTORY_STEPS, HORIZON_STEPS, RATE_HZ

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from viewcast.errors import ViewcastError
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 from viewcast.experiments.costs import latencies_ms
 from viewcast.experiments.definition import Experiment
 from viewcast.experiments.planning import Planner

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from viewcast.errors import ViewcastError
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 from viewcast.experiments.definition import (
     AudienceSize,
     DatasetEntry,

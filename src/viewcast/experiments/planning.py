@@ -8,8 +8,9 @@ from pathlib import Path
 
 from viewcast.datasets.registry import dataset_of
 from viewcast.errors import ViewcastError, option
+from viewcast.evaluation.dataset import Dataset
 from viewcast.evaluation.scoring import benchmark_tiling, check_counts
-from viewcast.evaluation.splits import Dataset, Part, PartName
+from viewcast.evaluation.splits import Part, PartName
 from viewcast.evaluation.windows import part_windows
 from viewcast.experiments.definition import DatasetEntry, Experiment, ModelVariant, Scoring
 from viewcast.experiments.trials import ExperimentTrial, RowKey, RunPlan, check_changes, short_hash

@@ -9,8 +9,8 @@ import polars as pl
 from pydantic import BaseModel
 
 from viewcast.errors import ViewcastError, check_format_version
+from viewcast.evaluation.dataset import Dataset
 from viewcast.evaluation.results import TILE_SECONDS, Evaluation, Example
-from viewcast.evaluation.splits import Dataset
 from viewcast.files import atomic_file
 from viewcast.forecasting.runs import RunConfig
 from viewcast.sphere.directions import Directions, to_yaw_pitch

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from viewcast.errors import ViewcastError
+from viewcast.evaluation.dataset import Dataset
 from viewcast.evaluation.devices import torch_predictor
 from viewcast.evaluation.scoring import evaluate
-from viewcast.evaluation.splits import Dataset
 from viewcast.experiments.costs import count_flops
 from viewcast.experiments.definition import AudienceSize, ModelVariant, Scoring
 from viewcast.experiments.stored_scores import StoredScore

@@ -13,7 +13,8 @@ from viewcast.adaptation.plans import check_length, make_plan
 from viewcast.audience.sums import Audience
 from viewcast.encoding.viewed_quality import VIEW_FOV
 from viewcast.errors import ViewcastError
-from viewcast.evaluation.splits import Dataset, PartName, SplitSource, check_scored_part
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import PartName, SplitSource, check_scored_part
 from viewcast.files import StrPath, as_list
 from viewcast.forecasting.forecast import DEFAULT_FOV
 from viewcast.forecasting.loading import Models, load_models

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from viewcast.errors import require_extra
-from viewcast.evaluation.splits import Dataset, SplitSource
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import SplitSource
 from viewcast.files import StrPath, as_list
 from viewcast.training.budget import Budget
 

@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from viewcast.errors import ViewcastError, option
+from viewcast.evaluation.dataset import Dataset
 from viewcast.evaluation.metrics import bootstrap_interval
-from viewcast.evaluation.splits import Dataset
 from viewcast.models.crowd.cues import Cues
 from viewcast.models.network import Network
 from viewcast.sphere.directions import Floats

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from viewcast.errors import ViewcastError, option
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 from viewcast.files import StrPath
 from viewcast.forecasting.loading import locate
 from viewcast.forecasting.predictor import Predictor

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from viewcast.errors import ViewcastError, first_problem, option
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 from viewcast.files import StrPath
 from viewcast.forecasting.loading import bundled_models, locate
 from viewcast.forecasting.runs import RunConfig, TrainingRecord

@@ -9,7 +9,7 @@ import torch
 from pydantic import BaseModel
 
 from viewcast.errors import ViewcastError
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 from viewcast.files import locked
 from viewcast.forecasting.runs import CONFIG
 from viewcast.models.registry import NETWORKS

@@ -5,8 +5,8 @@ from collections.abc import Container, Sequence
 import numpy as np
 from torch import Tensor
 
+from viewcast.evaluation.dataset import Dataset
 from viewcast.evaluation.metrics import LONG
-from viewcast.evaluation.splits import Dataset
 from viewcast.evaluation.windows import part_windows
 from viewcast.forecasting.torch_runner import TorchRunner
 from viewcast.models.network import Network, Tensors

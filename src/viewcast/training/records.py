@@ -17,7 +17,7 @@ from typing import Any, Self
 
 from accelerate.tracking import TensorBoardTracker
 
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 from viewcast.files import atomic_file
 from viewcast.forecasting.runs import RunConfig
 from viewcast.models.network import Recipe

@@ -10,7 +10,7 @@ import numpy as np
 
 from viewcast.audience.sums import Audience
 from viewcast.errors import ViewcastError
-from viewcast.evaluation.splits import Dataset
+from viewcast.evaluation.dataset import Dataset
 from viewcast.evaluation.windows import Moments
 from viewcast.models.inputs import into_frame, viewer_inputs
 from viewcast.models.maps import FROM_AUDIENCE, map_inputs

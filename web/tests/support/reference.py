@@ -22,7 +22,8 @@ from viewcast.adaptation.encodes import (
     segment_path,
 )
 from viewcast.adaptation.steering import choose_version, shares_during
-from viewcast.evaluation.splits import Dataset, Split
+from viewcast.evaluation.dataset import Dataset
+from viewcast.evaluation.splits import Split
 from viewcast.forecasting.audience_pages import read_audience_pages
 from viewcast.logs.conventions import Convention
 from viewcast.simulation.bandwidth import NetworkTrace

@@ -29,8 +29,9 @@ def demo(
     """Try it all on a generated scene: logs, forecast, encode, saving."""
     from viewcast.encoding.encoder import encode
     from viewcast.encoding.savings import savings
+    from viewcast.evaluation.dataset import Dataset
     from viewcast.evaluation.scoring import evaluate
-    from viewcast.evaluation.splits import Dataset, Split
+    from viewcast.evaluation.splits import Split
     from viewcast.logs.writing import write_traces
     from viewcast.reports.evaluation import write_report
     from viewcast.reports.savings import write_savings_report

@@ -50,7 +50,7 @@ def distill(
     Repeat the command to resume it.
     """
     require_extra("train", "Distilling")
-    from viewcast.evaluation.splits import Dataset
+    from viewcast.evaluation.dataset import Dataset
     from viewcast.training import distillation
 
     check_outside([output], *sources)
@@ -85,7 +85,7 @@ def sampler(
     The traces only calibrate its tile probabilities.
     """
     require_extra("train", "Changing the sampler")
-    from viewcast.evaluation.splits import Dataset
+    from viewcast.evaluation.dataset import Dataset
     from viewcast.training.distillation import save_with_sampler
 
     check_outside([output], *sources)

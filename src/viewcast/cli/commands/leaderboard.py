@@ -48,7 +48,7 @@ def leaderboard(
     Repeat the command to resume it.
     """
     require_extra("train", "The leaderboard")
-    from viewcast.evaluation.splits import Dataset
+    from viewcast.evaluation.dataset import Dataset
     from viewcast.experiments.leaderboard import DATASETS, Rules, run_leaderboard
     from viewcast.files import atomic_file, check_outside
     from viewcast.logs.writing import write_table

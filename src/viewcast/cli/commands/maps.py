@@ -72,7 +72,7 @@ def audience(
     direction: DirectionOption = Direction.HEAD,
 ) -> None:
     """Map where a split's training viewers looked."""
-    from viewcast.evaluation.splits import Dataset
+    from viewcast.evaluation.dataset import Dataset
     from viewcast.files import check_outside
     from viewcast.media.audience_maps import audience_maps
 

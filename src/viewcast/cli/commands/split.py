@@ -18,7 +18,7 @@ def split(
 
     It is the split that other commands make when they are given none.
     """
-    from viewcast.evaluation.splits import Dataset
+    from viewcast.evaluation.dataset import Dataset
     from viewcast.files import check_outside
 
     check_outside([output], source)
