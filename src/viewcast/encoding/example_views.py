@@ -12,9 +12,9 @@ from viewcast.encoding.measuring import decoded_at, luma
 from viewcast.encoding.savings import Savings, rungs_at
 from viewcast.encoding.segments import EncodedSegment, encode_segments, measured_frames
 from viewcast.encoding.size_matching import ordinary_of_size
-from viewcast.encoding.threads import available_cores
 from viewcast.encoding.viewed_quality import psnr_db
 from viewcast.media.conversion import Converter
+from viewcast.media.workers import core_count
 from viewcast.sphere.directions import to_yaw_pitch
 from viewcast.traces.clock import RATE_HZ
 
@@ -56,7 +56,7 @@ def _example(savings: Savings, rung_index: int, view: int) -> ExampleView:
     number, step = savings.trial.segments[index], int(views.step[view])
     place = measured_frames(full_ladder, number)[step]
 
-    ladder, threads = replace(full_ladder, rungs=(rung,)), available_cores()
+    ladder, threads = replace(full_ladder, rungs=(rung,)), core_count()
     ours = next(encode_segments(ladder, {number: savings.maps[number]}, threads, lambda _: {place}))
     our_size = len(ours.fragments[0].media)
     ordinary = ordinary_of_size(ladder, number, [our_size], threads, lambda _: {place})

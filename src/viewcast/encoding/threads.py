@@ -1,7 +1,6 @@
 """Sharing this machine's cores among an encode's tasks."""
 
 import math
-import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -9,6 +8,7 @@ from contextvars import copy_context
 from typing import NamedTuple, Protocol, TypeVar
 
 from viewcast.encoding.ladder import Ladder
+from viewcast.media.workers import core_count
 
 _MOST_PIXELS_AT_ONCE = 64_000_000
 """Two frames of 8K. An encoder holds dozens of frames, so larger ones get threads, not workers."""
@@ -27,17 +27,11 @@ class CoreShare(NamedTuple):
 
 def share_cores(ladder: Ladder, tasks: int, cores: int | None = None) -> CoreShare:
     """Whole tasks side by side waste the least, so threads take only the cores that are left."""
-    cores = cores or available_cores()
+    cores = cores or core_count()
     frame = ladder.converter(max(ladder.video.height, *(rung.height for rung in ladder.rungs)))
     workers = max(min(cores, tasks, _MOST_PIXELS_AT_ONCE // (frame.width * frame.height)), 1)
     # With a second thread, the last task to end also uses the cores of those that have ended.
     return CoreShare(workers, min(max(math.ceil(cores / workers), 2), cores))
-
-
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class OnFrame(Protocol):

@@ -1,7 +1,6 @@
 """`package`: cuts a video into tiles and rungs, as MPEG-DASH with measured sizes and quality."""
 
 import logging
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
@@ -32,6 +31,7 @@ from viewcast.media.conversion import Converter
 from viewcast.media.fragments import StreamFormat
 from viewcast.media.sound_streams import SoundTrack, sound_segments, sound_tracks
 from viewcast.media.video import Video
+from viewcast.media.workers import core_count
 from viewcast.sphere.directions import Floats
 
 DEFAULT_TILES = (4, 8)
@@ -125,7 +125,7 @@ def package(
     duration_s = float(video.frame_count / video.frame_rate)
     with (
         atomic_folder(output, _MARKER) as staged,
-        ThreadPoolExecutor(workers or os.cpu_count()) as pool,
+        ThreadPoolExecutor(workers or core_count()) as pool,
     ):
         sound_peak_bps = {
             track: _write_sound(staged, video, track, float(exact_segment_s)) for track in tracks
