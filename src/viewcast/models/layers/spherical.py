@@ -45,22 +45,20 @@ class SphereConv(nn.Module):
     def forward(self, pictures: Tensor) -> Tensor:
         rows, cols, channels, count = pictures.shape
         pixels = pictures.reshape(rows * cols, channels * count).float()
-        if torch.onnx.is_in_onnx_export():
-            return self._for_onnx(pixels, channels).reshape(rows, cols, -1, count)
-        read = embedding_bag(self.taps, pixels, per_sample_weights=self.shares, mode="sum")
-        weight = self.kernel.weight.expand(rows * cols, -1, -1)
-        patches = read.reshape(rows * cols, 9 * channels, count)
-        return torch.baddbmm(self.kernel.bias[:, None], weight, patches).view(rows, cols, -1, count)
+        patches = self._read_taps(pixels).reshape(rows * cols, 9 * channels, count)
+        features: Tensor = self.kernel(patches.mT)
+        return features.mT.reshape(rows, cols, -1, count)
 
-    def _for_onnx(self, pixels: Tensor, channels: int) -> Tensor:
-        """ONNX has no weighted gather, and its runtime is slow on many small matrix products."""
+    def _read_taps(self, pixels: Tensor) -> Tensor:
+        """Each of a kernel's nine taps is a weighted sum of four pixels."""
+        if not torch.onnx.is_in_onnx_export():
+            return embedding_bag(self.taps, pixels, per_sample_weights=self.shares, mode="sum")
+        # ONNX has no weighted gather.
         first, *others = (
             pixels.index_select(0, taps) * shares[:, None]
             for taps, shares in zip(self.taps.unbind(1), self.shares.unbind(1), strict=True)
         )
-        patches = sum(others, first).reshape(pixels.shape[0], 9 * channels, -1)
-        features: Tensor = self.kernel(patches.mT)
-        return features.mT
+        return sum(others, first)
 
 
 class SphereEncoder(nn.Module):
