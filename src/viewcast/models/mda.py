@@ -129,12 +129,12 @@ class Mda(Network):
         # The paper's layers and loss. No weight depends on the size of the maps.
         "paper-fast": Preset(
             config={"rows": 32, "audio_rows": 16},
-            steps=40_000,
+            steps=16_000,
             batch_size=256,
             viewers_per_moment=8,
             moments_per_draw=32,
             turn=True,
-            learning_rate=2e-3,
+            learning_rate=5e-4,
             mixed_precision=True,
         ),
     }

@@ -86,21 +86,21 @@ class DiffVP(Network):
             validation_windows=200,
         ),
         # The paper's layers, weight for weight. Eq. 8 keeps only the coarsest pattern of a map, so
-        # 1/64 of its pixels will do. The clean path in the viewer's frame is learned far sooner
+        # cells of 30° will do. The clean path in the viewer's frame is learned far sooner
         # than the noise, and can be sampled in a few steps.
         "paper-fast": Preset(
             config={
-                "map_rows": 12,
-                "map_cols": 24,
+                "map_rows": 6,
+                "map_cols": 12,
                 "frame": "viewer",
                 "target": "path",
                 "sample_steps": 10,
             },
             steps=5000,
-            batch_size=256,
-            viewers_per_moment=8,
-            moments_per_draw=16,
-            learning_rate=2e-3,
+            batch_size=64,
+            viewers_per_moment=4,
+            moments_per_draw=8,
+            learning_rate=4e-3,
             weight_decay=0.1,
             optimizer="muon",
             mixed_precision=True,
