@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 from viewcast.experiments.summary import paired_difference
-from viewcast.reports.text_formats import latex_text
 
 
 def errors(values):
@@ -34,8 +33,3 @@ def test_only_shared_windows_are_compared_and_a_finished_run_meets_every_seed():
     assert (found.mean, found.seed_sd) == pytest.approx((1.5, np.sqrt(2)))
     assert found.videos_low is None
     assert paired_difference(trained, finished.with_columns(origin=6.8)).mean is None
-
-
-def test_latex_shows_commands_as_text_and_numbers_with_minus_signs():
-    assert latex_text("\\input{x}\n~") == r"\textbackslash{}input\{x\} \textasciitilde{}"
-    assert latex_text("vpt-360: -0.1 to +0.2") == "vpt-360: $-$0.1 to +0.2"

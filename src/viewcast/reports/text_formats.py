@@ -5,8 +5,20 @@ from collections.abc import Iterable, Sequence
 
 from viewcast.reports.scores import TextTable
 
+# pdfLaTeX stops at a Greek letter or a sign of mathematics, which variants' names often hold.
+_MATHEMATICS = {
+    "αβγδεζηθικλμ": "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu",
+    "νξπρστυφχψω": "nu xi pi rho sigma tau upsilon varphi chi psi omega",
+    "ΓΔΘΛΞΠΣΦΨΩ": "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega",
+    "±×≤≥≠≈∞": "pm times leq geq neq approx infty",
+}
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
+    | {
+        character: f"$\\{command}$"
+        for characters, commands in _MATHEMATICS.items()
+        for character, command in zip(characters, commands.split(), strict=True)
+    }
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
@@ -17,8 +29,6 @@ _LATEX = str.maketrans(
         # After a line break, these would be read as its arguments.
         "[": "{[}",
         "*": "{*}",
-        "±": r"$\pm$",
-        "×": r"$\times$",
         "−": "$-$",
         "°": r"$^\circ$",
     }
@@ -36,7 +46,8 @@ def markdown_text(text: str) -> str:
 
 def latex_text(text: str) -> str:
     """One line that LaTeX shows as it is, with true minus signs."""
-    return re.sub(r"(?<![\w-])-(?=\d)", "−", _one_line(text)).translate(_LATEX)
+    escaped = re.sub(r"(?<![\w-])-(?=\d)", "−", _one_line(text)).translate(_LATEX)
+    return re.sub(r"-(?=-)", "-{}", escaped)  # Two hyphens would be joined into a dash.
 
 
 def as_markdown(tables: Iterable[TextTable]) -> str:
