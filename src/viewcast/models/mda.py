@@ -129,7 +129,7 @@ class Mda(Network):
         # The paper's layers and loss. No weight depends on the size of the maps.
         "paper-fast": Preset(
             config={"rows": 32, "audio_rows": 16},
-            steps=16_000,
+            steps=10_000,
             batch_size=256,
             viewers_per_moment=8,
             moments_per_draw=32,
