@@ -126,15 +126,18 @@ class Mda(Network):
             weight_decay=0,
             schedule="constant",
         ),
-        # The paper's layers and loss. No weight depends on the size of the maps.
+        # The paper's layers and loss. No weight depends on the size of the maps. At this width
+        # AdamW drives the attention to one token a query, where it stops learning; Muon does not.
         "paper-fast": Preset(
             config={"rows": 32, "audio_rows": 16},
-            steps=10_000,
+            steps=3000,
             batch_size=256,
             viewers_per_moment=8,
             moments_per_draw=32,
             turn=True,
-            learning_rate=5e-4,
+            learning_rate=1e-3,
+            weight_decay=0.1,
+            optimizer="muon",
             mixed_precision=True,
         ),
     }
