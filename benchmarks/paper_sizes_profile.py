@@ -154,7 +154,7 @@ def main() -> None:
         "operations a step": "{operations_a_step:,}",
         "GB moved a step": "{gb_a_step:,.1f}",
         "CPU ms to draw a batch": "{drawing_cpu_ms:,.0f}",
-        "estimated GPU minutes": "{estimated_minutes_low:,.0f} to {estimated_minutes_high:,.0f}",
+        "estimated GPU minutes": "{estimated_minutes_low:,.1f} to {estimated_minutes_high:,.1f}",
     }
     cells = [[style.format(**row) for style in columns.values()] for row in rows]
     fill_table(BENCHMARKS / "paper_sizes.md", "profile", list(columns), cells)
