@@ -13,8 +13,9 @@ from builders import wandering
 import viewcast as vc
 from viewcast.evaluation.dataset import Dataset
 from viewcast.evaluation.splits import Split
-from viewcast.experiments.definition import Experiment, shipped_experiments
+from viewcast.experiments.definition import Experiment
 from viewcast.experiments.engine import run_experiment
+from viewcast.experiments.toml_files import shipped_experiments
 from viewcast.experiments.trials import RowKey
 from viewcast.models.registry import network_class
 from viewcast.training import job

@@ -10,11 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from viewcast.datasets.registry import dataset_of
 from viewcast.errors import ViewcastError, check_format_version, first_problem, option
 from viewcast.evaluation.metrics import BENCHMARK_TILING
+from viewcast.experiments.toml_files import expand_shorthand, experiment_file
 from viewcast.files import StrPath
 from viewcast.training.budget import Budget
 
 FORMAT_VERSION = 1
-SHIPPED = Path(__file__).parent / "shipped"
 
 AudienceSize = Annotated[int, Field(ge=0, strict=True)] | Literal["all"]
 FigureName = Literal["differences", "horizon", "paths", "curves", "parameters"]
@@ -45,7 +45,6 @@ _MOST_SEEDS = 1000
 _QUICK_STEPS = 2
 _QUICK_WINDOWS = 16
 _QUICK_SETTINGS = {"batch_size": 8, "validation_windows": 8, "validate_every": _QUICK_STEPS}
-_NOT_COPIED_BY_LIKE = ("against", "published")
 
 
 class _Table(BaseModel):
@@ -248,9 +247,7 @@ class Experiment(_Table):
         if isinstance(version := fields.get("format_version"), int):
             check_format_version(path, version, FORMAT_VERSION)
         try:
-            quick_fields = _as_table(fields.pop("quick", {}), "quick")
-            chosen = _merged(fields, quick_fields) if quick else fields
-            experiment = cls.model_validate({"title": path.stem} | _with_whole_variants(chosen))
+            experiment = cls.model_validate({"title": path.stem} | expand_shorthand(fields, quick))
         except ValueError as error:
             problem = first_problem(error).replace("Value error, ", "").rstrip(".")
             raise ViewcastError(f"{path}: {problem}.") from None
@@ -371,22 +368,6 @@ class Experiment(_Table):
         return shortened.model_copy(update={"export": False, "note": note})
 
 
-def shipped_experiments() -> list[str]:
-    """The names of the experiments that come with viewcast."""
-    return sorted(path.stem for path in SHIPPED.glob("*.toml"))
-
-
-def experiment_file(source: StrPath) -> Path:
-    """The file at `source`, or else the shipped one of that name."""
-    if Path(source).is_file():
-        return Path(source)
-    if source in shipped_experiments():
-        return SHIPPED / f"{source}.toml"
-    raise ViewcastError(
-        f"{source}: no such file. Give a TOML file, or one of {', '.join(shipped_experiments())}."
-    )
-
-
 def _absolute(path: StrPath) -> str:
     # Not resolved, since it may be a glob.
     return str(Path(path).expanduser().absolute())
@@ -397,38 +378,3 @@ def _check_names(place: str, names: Sequence[str | None], known: Mapping[str, ob
         if name is not None and name not in known:
             choices = ", ".join(map(repr, known))
             raise ViewcastError(f"{place} names {name!r}. Choose from: {choices}.")
-
-
-def _as_table(value: object, place: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise ViewcastError(f"{place} must be a table, as in [{place}].")
-    return value
-
-
-def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Tables are merged key by key, but for budgets and samplers, whose keys belong together."""
-    merged = base | changes
-    for key in base.keys() & changes.keys() - {"budget", "sampler"}:
-        if isinstance(base[key], dict) and isinstance(changes[key], dict):
-            merged[key] = _merged(base[key], changes[key])
-    return merged
-
-
-def _with_whole_variants(fields: dict[str, Any]) -> dict[str, Any]:
-    """Fill each variant in from the earlier one that it is `like`, or else from `[defaults]`."""
-    fields = dict(fields)
-    defaults = _as_table(fields.pop("defaults", {}), "defaults")
-    variants: dict[str, dict[str, Any]] = {}
-    for name, written in _as_table(fields.get("variants", {}), "variants").items():
-        own = dict(_as_table(written, f"variants.{name}"))
-        if "like" in own:
-            like = str(own.pop("like"))
-            if like not in variants:
-                raise ViewcastError(
-                    f"variants.{name}.like names {like!r}. Name a variant above it."
-                )
-            base = {k: v for k, v in variants[like].items() if k not in _NOT_COPIED_BY_LIKE}
-        else:
-            base = {} if "run" in own else defaults
-        variants[name] = _merged(base, own)
-    return fields | {"variants": variants}

@@ -84,8 +84,9 @@ def experiment(
     Options override the file.
     """
     require_extra("train", "An experiment")
-    from viewcast.experiments.definition import Experiment, Scoring, experiment_file
+    from viewcast.experiments.definition import Experiment, Scoring
     from viewcast.experiments.engine import DEFINITION_FILE, run_experiment
+    from viewcast.experiments.toml_files import experiment_file
     from viewcast.files import check_folder, check_outside, locked
     from viewcast.reports.experiment import write_experiment
     from viewcast.reports.experiment_tables import experiment_tables, reading_note
